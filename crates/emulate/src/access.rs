@@ -17,7 +17,7 @@ pub const PRIVATE_BASE: u64 = 0x2000_0000_0000_0000;
 /// Its low half is not zero, so that code which forgets to subtract it faults.
 pub const FLAT_SCRATCH_BASE: u64 = 0x3000_0000_0100_0000;
 /// Hardware drops a store beyond LDS. Triton relies on that: it gives the first of these addresses to lanes that must
-/// not store, and the instruction's offset takes them further. Any other such store is a fault.
+/// not store, and the instruction's offset takes them further. The strict check lets only these pass.
 const DISCARDING_LDS_ADDRESSES: Range<u64> = 0x7fff_ffff..0x8002_0000;
 const FLAT_SCRATCH_TAG_SHIFT: u32 = 58;
 const FLAT_SCRATCH_LANE_SHIFT: u32 = 52;
@@ -149,6 +149,7 @@ impl Spaces<'_, '_> {
         }
         for lane in lanes_of(others.into()) {
             match lanes.locate(lane) {
+                _ if self.is_ignored(lanes, lane, BYTES, false) => put(lane, &[0; BYTES]),
                 Location::Global(address) => put(lane, self.machine.memory.bytes(address, BYTES)?),
                 local => put(lane, self.writable(local, BYTES)?),
             }
@@ -178,7 +179,7 @@ impl Spaces<'_, '_> {
             std::array::from_fn(|part| registers.block(dwords.get(part).copied().unwrap_or(Row::ZERO), lanes.block));
         let mut has_changed = false;
         for lane in lanes_of(lanes.mask.into()) {
-            if lanes.space == Space::Lds && DISCARDING_LDS_ADDRESSES.contains(&lanes.address(lane)) {
+            if self.is_ignored(lanes, lane, BYTES, DISCARDING_LDS_ADDRESSES.contains(&lanes.address(lane))) {
                 continue;
             }
             let mut new = [0; BYTES];
@@ -204,7 +205,12 @@ impl Spaces<'_, '_> {
     ) -> Result<(), FaultKind> {
         let (size, exchange) = (ty.bits() as usize / 8, self.machine.memory.exchange);
         for lane in lanes_of(lanes.mask.into()) {
-            let bytes = self.stored(lanes.locate(lane), size)?;
+            // Translated kernels clear the bytes after their LDS with `ds_mskor`, which no compiler emits.
+            let mut nowhere = [0; 8];
+            let bytes = match self.is_ignored(lanes, lane, size, op == Atomic::MaskOr) {
+                true => &mut nowhere[..size],
+                false => self.stored(lanes.locate(lane), size)?,
+            };
             let lane = BLOCK * lanes.block + lane;
             let (old, new) = loop {
                 let old = little_endian(bytes);
@@ -220,6 +226,14 @@ impl Spaces<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether the lane accesses LDS out of range, and that is no fault: it then loads zero and stores nothing.
+    #[inline(always)]
+    fn is_ignored(&self, lanes: &Lanes, lane: usize, bytes: usize, is_deliberate: bool) -> bool {
+        lanes.space == Space::Lds
+            && lanes.low[lane] as usize + bytes > self.lds.len()
+            && (is_deliberate || !self.machine.dispatch.launch.require_lds_in_range)
     }
 
     #[inline(always)]

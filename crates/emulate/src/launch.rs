@@ -22,6 +22,9 @@ pub struct Launch {
     pub args: Vec<Vec<u8>>,
     /// Makes it a fault to reach a barrier while stores to LDS or global memory are outstanding.
     pub require_waits_at_barriers: bool,
+    /// Makes it a fault to access LDS beyond the launch's size. Without it, LDS ends with a whole block as on hardware,
+    /// and beyond that a load gives zero and a store is dropped.
+    pub require_lds_in_range: bool,
     /// The instructions, summed over waves, after which it is [`FaultKind::OutOfBudget`](crate::FaultKind::OutOfBudget).
     pub max_instructions: u64,
 }
@@ -50,7 +53,15 @@ pub enum LaunchError {
 
 impl Launch {
     pub fn new(grid: [u32; 3], block: [u32; 3], args: Vec<Vec<u8>>) -> Self {
-        Self { grid, block, dynamic_lds: 0, args, require_waits_at_barriers: false, max_instructions: u64::MAX }
+        Self {
+            grid,
+            block,
+            dynamic_lds: 0,
+            args,
+            require_waits_at_barriers: false,
+            require_lds_in_range: true,
+            max_instructions: u64::MAX,
+        }
     }
 
     pub(crate) fn validate(&self, kernel: &Kernel, processor: Processor) -> Result<(), LaunchError> {

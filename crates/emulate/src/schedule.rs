@@ -48,7 +48,8 @@ impl Workgroup {
         let [x, y, _] = machine.dispatch.launch.grid.map(u128::from);
         let id = [position % x, position / x % y, position / (x * y)].map(|id| id as u32);
         let waves = machine.dispatch.block_of(id).iter().product::<u32>().div_ceil(layout.lanes());
-        let mut lds = vec![0; machine.dispatch.lds_size as usize];
+        let block = if machine.dispatch.launch.require_lds_in_range { 1 } else { layout.processor.lds_block_bytes() };
+        let mut lds = vec![0; machine.dispatch.lds_size.next_multiple_of(block) as usize];
         machine.garbage.fill_bytes(&mut lds);
         let first_wave = (position as u64).wrapping_mul(waves.into());
         Self {

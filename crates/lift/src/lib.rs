@@ -73,7 +73,7 @@ impl Lifter {
         if !processor.has_wave_size(wave) {
             return Err(Unsupported::WaveSize(processor, wave));
         }
-        let has_sram_ecc = target.sramecc.unwrap_or(processor.has_accumulators());
+        let has_sram_ecc = target.sramecc.unwrap_or(processor.has_sramecc_by_default());
         Ok(Self { machine: Machine { processor, wave, has_sram_ecc }, decoder })
     }
 

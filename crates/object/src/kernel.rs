@@ -70,6 +70,8 @@ impl Arg {
 impl Kernel {
     /// All that a GPU knows of a kernel, which is its descriptor and none of its metadata.
     pub fn from_descriptor(name: String, address: u64, descriptor: Descriptor, processor: Processor) -> Self {
+        // Hardware ignores the descriptor's size of the arguments, which hipBLASLt's kernels leave at 0.
+        let preloaded_bytes = 4 * (descriptor.kernarg_preload_offset() + descriptor.kernarg_preload_length());
         Self {
             name,
             descriptor_address: address,
@@ -77,7 +79,7 @@ impl Kernel {
             code_size: 0,
             descriptor,
             args: Vec::new(),
-            kernarg_size: descriptor.kernarg_size,
+            kernarg_size: descriptor.kernarg_size.max(preloaded_bytes),
             kernarg_align: 16,
             lds_size: descriptor.group_segment_size,
             scratch_size: descriptor.private_segment_size,

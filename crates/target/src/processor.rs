@@ -176,6 +176,17 @@ impl Processor {
         }
     }
 
+    /// Hardware gives a workgroup its LDS in whole blocks of this size, and checks addresses against the last one's end.
+    pub fn lds_block_bytes(self) -> u32 {
+        match (self, self.generation()) {
+            (Self::GFX950, _) => 1280,
+            (_, Generation::Gfx12_5) => 2048,
+            (_, Generation::Gfx6) => 256,
+            _ if self.generic() == Some(Self::GFX10_3_GENERIC) || self.generation() >= Generation::Gfx11 => 1024,
+            _ => 512,
+        }
+    }
+
     pub fn default_wave_size(self) -> WaveSize {
         if self.generation() >= Generation::Gfx10 { WaveSize::W32 } else { WaveSize::W64 }
     }
@@ -186,6 +197,11 @@ impl Processor {
 
     pub const fn supports_sramecc(self) -> bool {
         self.facts().features & SRAMECC != 0
+    }
+
+    /// What a target id that leaves `sramecc` open stands for. Instinct cards have it on, and Tensile's kernels rely on that.
+    pub fn has_sramecc_by_default(self) -> bool {
+        self.supports_sramecc() && self.generation() == Generation::Gfx9
     }
 
     /// Whether VGPRs and AGPRs share one allocation, split at the kernel descriptor's accumulation offset.

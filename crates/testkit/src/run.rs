@@ -93,6 +93,11 @@ impl<'a> Run<'a> {
         self
     }
 
+    pub fn allow_lds_out_of_range(mut self) -> Self {
+        self.launch.require_lds_in_range = false;
+        self
+    }
+
     pub fn args(self, args: impl IntoIterator<Item = Arg>) -> Self {
         Self { args: args.into_iter().collect(), ..self }
     }

@@ -41,6 +41,7 @@ pub fn run(
     if program.only_traps() {
         return Ok((emit::stub(kernel), without_turns));
     }
+    let static_lds = kernel.lds_size;
     let (mut function, kernel) = timings.time(Phase::Build, || match source.lds_in_memory {
         true => build_for_pool(pairing, &program, kernel),
         false => build_within_lds(pairing, &program, kernel),
@@ -83,7 +84,7 @@ pub fn run(
     }
     let running = running.map_err(|fault| Refused::kernel(format!("a fault in waveport was caught: {fault}")))?;
 
-    let context = Context { source, kernel: &kernel, variances: &variances, pairing, running };
+    let context = Context { source, kernel: &kernel, static_lds, variances: &variances, pairing, running };
     let definition = timings.time(Phase::Emit, || emit::run(&function, &context));
     Ok((definition, if regions.is_empty() { without_turns } else { Mode::Interleaved }))
 }

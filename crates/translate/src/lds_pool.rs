@@ -5,6 +5,10 @@
 /// Kernels import it. Its loader defines it as the address of a pool.
 pub const SYMBOL: &str = "__waveport_lds_pool";
 
+/// The dispatch packet's LDS size describes real LDS. So whoever launches a kernel that uses the pool puts the launch's
+/// dynamic LDS size into the packet's reserved field, which lies at this offset.
+pub(crate) const DYNAMIC_SIZE_IN_PACKET: u32 = 48;
+
 pub(crate) const HEADER_BYTES: u32 = 4096;
 pub(crate) const FIRST_FLAG: u32 = 4;
 /// The most that any processor has.

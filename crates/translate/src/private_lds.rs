@@ -7,10 +7,13 @@
 use waveport_lift::ir::{Input, Kind, Space, Value};
 use waveport_object::Kernel;
 
+use crate::lds_pool::LDS_BYTES;
 use crate::ssa::{Function, Op};
 
 /// Where the workgroup's three 16-bit sizes lie in the dispatch packet.
 pub const WORKGROUP_SIZES: u32 = 4;
+/// Where the size of its LDS lies, static and dynamic together.
+pub const LDS_SIZE: u32 = 28;
 
 const TRIAL_SIZES: [u32; 3] = [4, 2, 3];
 /// They differ along each axis, so that no other way to number work-items gives the same slices.
@@ -65,7 +68,8 @@ pub fn find(function: &Function, kernel: &Kernel, max_bytes: u32) -> Option<Priv
         plan.arrays.push(array);
     }
     let is_expected = |sample: &Sample| {
-        !sample.is_active || sample.address < plan.shared_bytes.into() || plan.arrays.iter().any(|it| it.holds(sample))
+        let may_be_lost = (plan.shared_bytes.into()..LDS_BYTES.into()).contains(&sample.address);
+        !sample.is_active || !may_be_lost || plan.arrays.iter().any(|it| it.holds(sample))
     };
     accesses.iter().flatten().all(is_expected).then_some(plan)
 }

@@ -58,6 +58,10 @@ impl<'a> Source<'a> {
         Lifter::new(self.object.target(), wave)
     }
 
+    pub fn has_instruction_at(&self, address: u64) -> bool {
+        address.is_multiple_of(4) && self.object.code_at(address).is_some()
+    }
+
     pub fn is_boundary(&self, address: u64) -> bool {
         self.boundaries.contains(&address)
     }

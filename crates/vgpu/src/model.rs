@@ -32,8 +32,7 @@ pub fn all() -> &'static [Model] {
             let TargetId { processor, sramecc, .. } = target.unwrap_or_else(missing);
             Model {
                 processor,
-                // Every card with matrix units of this kind has it on.
-                has_sram_ecc: sramecc.unwrap_or(processor.has_accumulators()),
+                has_sram_ecc: sramecc.unwrap_or(processor.has_sramecc_by_default()),
                 id: FIRST_ID + index,
                 render_minor: FIRST_RENDER_MINOR + index,
             }

@@ -85,6 +85,8 @@ fn redirect(packet: &Packet, shell: &Loaded) -> Option<Packet> {
     Some(Packet {
         descriptor: substitute.descriptor,
         lds_size: substitute.lds_size + if substitute.lds == Lds::OnChip { dynamic } else { 0 },
+        // A kernel whose LDS lies in memory reads its dynamic size here.
+        reserved: if substitute.lds == Lds::InMemory { dynamic.into() } else { packet.reserved },
         scratch_size: packet.scratch_size.saturating_sub(kernel.scratch_size).saturating_add(substitute.scratch_size),
         ..*packet
     })

@@ -43,12 +43,17 @@ pub(super) fn factors<'a>(cx: &Context<'a>, form: Form, counts: [usize; 2]) -> [
     })
 }
 
-/// The elements of C, as singles or integers. `neg_hi` takes their absolute values, and then `neg_lo` negates them.
+/// The elements of C, as f32 or integers. `neg_hi` takes a float's absolute value, and then `neg_lo` negates it.
+/// Neither changes an integer, and Tensile's kernels set `neg_lo` there.
 pub(super) fn addend<'a>(cx: &Context<'a>, form: Form, field: Field) -> Dwords<'a> {
     let (number, count) = (form.accumulator, usize::from(form.rows) * 16 / cx.lanes() as usize);
     let fills_registers = number.ty == Type::B16 && cx.machine.is(Gfx11);
     let has = |bit| cx.imm(Field::Src2Modifiers) as i64 & bit != 0;
-    let signs = if number.ty == Type::B16 { 0x8000_8000_u64 } else { 1 << 31 };
+    let signs: u64 = match number.class {
+        Class::Signed | Class::Unsigned => 0,
+        _ if number.ty == Type::B16 => 0x8000_8000,
+        _ => 1 << 31,
+    };
     let (cleared, flipped) = (if has(NEG_HI) { signs } else { 0 }, if has(NEG) { signs } else { 0 });
     let dwords =
         read_accumulator(cx, field, number, count * if fills_registers { 32 } else { number.ty.bits() as usize } / 32);

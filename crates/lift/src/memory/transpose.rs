@@ -26,8 +26,7 @@ pub(super) fn resolve(segment: &str, name: &str) -> Option<Handler> {
     let (element_bits, dwords, element_lead, group_lead) = match (segment, name) {
         ("ds" | "global", "load_tr16_b128") => (16, 4, 0, 0),
         ("global", "load_tr_b128") => (16, 4, 0, 0),
-        ("global", "load_tr8_b64" | "load_tr_b64") => (8, 2, 0, 0),
-        ("ds", "load_tr8_b64") => (8, 2, 2, 1),
+        ("ds" | "global", "load_tr8_b64") | ("global", "load_tr_b64") => (8, 2, 2, 1),
         ("ds", "load_tr4_b64") => (4, 2, 3, 1),
         ("ds", "read_b64_tr_b16") => (16, 2, 0, 2),
         ("ds", "read_b64_tr_b8") => (8, 2, 0, 1),

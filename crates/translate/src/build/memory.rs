@@ -4,7 +4,7 @@ use waveport_lift::ir::{Access, Args, Input, Int, Kind, Predicate, Space, Type, 
 
 use super::Builder;
 use crate::formula::Formula;
-use crate::private_lds::{PrivateLds, WORKGROUP_SIZES};
+use crate::private_lds::{LDS_SIZE, PrivateLds, WORKGROUP_SIZES};
 use crate::ssa::Op;
 
 const DISPATCH_PACKET_BYTES: u64 = 64;
@@ -86,7 +86,7 @@ impl Builder<'_> {
         }
     }
 
-    /// Traps if a lane reaches LDS that is neither shared nor its own.
+    /// Traps if a lane reaches LDS that is neither shared, nor its own, nor out of range.
     fn check_against(&mut self, plan: &PrivateLds, access: Access, may_detour: bool, args: &[Value]) -> Option<Detour> {
         let (lanes, address) = match access.space {
             Space::Lds => (args[0], args[1]),
@@ -98,10 +98,24 @@ impl Builder<'_> {
         if let Some(detour) = &detour {
             is_known = self.logic(Int::Or, &[is_known, detour.lanes]);
         }
+        if access.space == Space::Lds {
+            let is_beyond = self.is_beyond_source_lds(plan, address);
+            is_known = self.logic(Int::Or, &[is_known, is_beyond]);
+        }
         let is_stray = self.not(is_known);
         let strays = self.and(lanes, is_stray);
         self.push(Op::Wave(Kind::TrapIf), Type::Void, &[strays]);
         detour
+    }
+
+    /// Such an address is out of range on the target too, since that has less LDS than the source kernel uses.
+    fn is_beyond_source_lds(&mut self, plan: &PrivateLds, address: Value) -> Value {
+        let size =
+            self.pure(Op::Invariant { pointer: Input::DispatchPointer, offset: LDS_SIZE, bytes: 4 }, Type::Void, &[]);
+        let size = self.part(0, size);
+        let end = self.with_constant(Int::Add, size, (self.kernel.lds_size - plan.shared_bytes).into());
+        let is_within = self.per_lane(Int::Compare(Predicate::LessUnsigned), Type::B1, &[address, end]);
+        self.not(is_within)
     }
 
     /// The lanes whose flat address lies in LDS, and the offset there.

@@ -74,6 +74,7 @@ impl Emitter<'_> {
     /// Returns the end of the prologue. A half that was never launched runs no source code.
     pub(super) fn start(&mut self) -> String {
         let launched = self.input(Input::Launched);
+        self.bound_lds();
         let claim = if self.context.source.lds_in_memory { self.claim_slot() } else { String::new() };
         if self.context.running != Running::LaunchedHalves {
             return claim + "br label %b0\n";

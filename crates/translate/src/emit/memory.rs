@@ -54,19 +54,23 @@ impl Form {
 }
 
 impl Emitter<'_> {
-    fn location(&mut self, space: Space, address: Value) -> Operand {
-        let (address, is_pooled) = (self.int(address), self.context.source.lds_in_memory);
+    fn location(&mut self, Access { space, bytes, .. }: Access, node: &Node) -> Operand {
+        let is_pooled = self.context.source.lds_in_memory;
+        let address = match space == Space::Lds && !is_pooled && node.writes_shared_memory() {
+            true => self.past_surplus(node.args[1], bytes),
+            false => self.int(node.args[1]),
+        };
         match space {
             Space::Global => self.cast("inttoptr", &address, "ptr addrspace(1)"),
             Space::Constant => self.cast("inttoptr", &address, "ptr addrspace(4)"),
-            Space::Lds if is_pooled => self.in_slot(&address),
+            Space::Lds if is_pooled => self.in_slot(&address, bytes),
             Space::Lds => self.cast("inttoptr", &address, "ptr addrspace(3)"),
             Space::Flat => {
                 let mut pointer = self.cast("inttoptr", &address, "ptr");
                 if self.inputs.has_flat_scratch {
                     pointer = self.flat_or_scratch(&address, &pointer);
                 }
-                if is_pooled { self.flat_or_slot(&address, &pointer) } else { pointer }
+                if is_pooled { self.flat_or_slot(&address, &pointer, bytes) } else { pointer }
             }
             Space::Scratch => {
                 let scratch = self.scratch();
@@ -101,7 +105,7 @@ impl Emitter<'_> {
         if access.space == Space::Constant && self.context.variances.of(node.args[1]) != Variance::Uniform {
             access.space = Space::Global;
         }
-        let (location, Form { ty, keyword, suffix }) = (self.location(access.space, node.args[1]), Form::new(access));
+        let (location, Form { ty, keyword, suffix }) = (self.location(access, node), Form::new(access));
         // The memory may change, so LLVM must not move the load as it would one from constant memory.
         let keyword = if access.space == Space::Constant { "volatile " } else { keyword };
         let loaded = self.value(ty, format_args!("load {keyword}{ty}, {location}{suffix}"));
@@ -119,7 +123,7 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, access: Access, node: &Node) {
         self.order(access, node, true);
-        let (location, Form { ty, keyword, suffix }) = (self.location(access.space, node.args[1]), Form::new(access));
+        let (location, Form { ty, keyword, suffix }) = (self.location(access, node), Form::new(access));
         let dwords: Vec<Operand> = node.args[2..].iter().map(|&dword| self.int(dword)).collect();
         let data = match dwords.as_slice() {
             [only] => self.cast("trunc", only, ty),
@@ -133,7 +137,7 @@ impl Emitter<'_> {
         // LLVM may expand an atomic into a loop with float arithmetic.
         self.restore_default_mode();
         self.order(access, node, true);
-        let (location, operand) = (self.location(access.space, node.args[1]), self.int(node.args[2]));
+        let (location, operand) = (self.location(access, node), self.int(node.args[2]));
         let (scope, bytes, integer) = (sync_scope(access.scope), access.bytes, operand.ty);
         let (operation, ty) = match atomic {
             Atomic::CompareSwap => {
@@ -177,7 +181,8 @@ impl Emitter<'_> {
 
     /// For the two LDS atomics that LLVM has no name for.
     fn lds_atomic(&mut self, mnemonic: &str, node: &Node) -> Operand {
-        let args: Vec<Operand> = node.args[1..].iter().map(|&arg| self.int(arg)).collect();
+        let mut args = vec![self.past_surplus(node.args[1], node.ty.bits() as u8 / 8)];
+        args.extend(node.args[2..].iter().map(|&arg| self.int(arg)));
         let (ty, bits) = (args[1].ty, node.ty.bits());
         let registers: String = (1..=args.len()).map(|number| format!(", ${number}")).collect();
         let wait = if self.generation() < Generation::Gfx12 { "s_waitcnt lgkmcnt(0)" } else { "s_wait_dscnt 0" };

@@ -7,6 +7,7 @@ mod inputs;
 mod integer;
 mod kernel;
 mod lanes;
+mod lds_range;
 mod memory;
 mod mode;
 mod ordering;
@@ -30,6 +31,8 @@ pub use kernel::{IMAGE_SYMBOL, module, stub};
 pub struct Context<'a> {
     pub source: &'a Source<'a>,
     pub kernel: &'a Kernel,
+    /// The source kernel's own LDS, in bytes.
+    pub static_lds: u32,
     pub variances: &'a Variances,
     pub pairing: Pairing,
     pub running: Running,
@@ -93,6 +96,8 @@ struct Emitter<'a> {
     inputs: inputs::Inputs,
     ordering: ordering::Ordering,
     mode: mode::Windows,
+    /// Where the source's LDS ends, if the target's hardware does not see to that.
+    lds_end: Option<Operand>,
 }
 
 pub fn run(function: &Function, context: &Context<'_>) -> Definition {
@@ -106,6 +111,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         inputs: inputs::Inputs::new(function),
         ordering: ordering::Ordering::default(),
         mode: mode::Windows::new(function, context.kernel),
+        lds_end: None,
     };
     let order = function.graph().reverse_postorder(0);
     let start = emitter.in_prologue(Emitter::start);
@@ -153,9 +159,15 @@ impl Emitter<'_> {
                 self.between_halves(node)
             }
             Op::Invariant { pointer, offset, bytes } => self.invariant_load(pointer, offset, bytes),
-            Op::Wave(Kind::Load(access)) => self.load(access, node),
+            Op::Wave(Kind::Load(access)) => {
+                let loaded = self.load(access, node);
+                self.zero_beyond_slot(access.space, node.args[1], access.bytes, loaded)
+            }
             Op::Wave(Kind::Part(part)) => self.part(part, node.args[0]),
-            Op::Wave(Kind::Atomic(atomic, access)) => self.atomic(atomic, access, node),
+            Op::Wave(Kind::Atomic(atomic, access)) => {
+                let old = self.atomic(atomic, access, node);
+                self.zero_beyond_slot(access.space, node.args[1], access.bytes, old)
+            }
             // gfx11 counts cycles in only 20 bits.
             Op::Wave(Kind::Clock(Clock::Cycles)) if self.generation() != Generation::Gfx11 => {
                 let is_old = self.generation() < Generation::Gfx11;

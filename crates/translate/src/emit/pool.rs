@@ -73,17 +73,19 @@ impl Emitter<'_> {
         )
     }
 
-    pub(super) fn in_slot(&mut self, address: &Operand) -> Operand {
-        let address = self.call("i32", "umin", &[address, &word(LDS_BYTES)]);
+    /// An access that is out of range goes to the spare bytes at the slot's end.
+    pub(super) fn in_slot(&mut self, address: &Operand, bytes: u8) -> Operand {
+        let is_within = self.is_within_slot(address, bytes);
+        let address = self.select(&is_within, address, &word(LDS_BYTES));
         self.offset(&Operand::new(GLOBAL, "%slot"), &address)
     }
 
     /// `pointer`, unless the flat `address` lies in LDS.
-    pub(super) fn flat_or_slot(&mut self, address: &Operand, pointer: &Operand) -> Operand {
+    pub(super) fn flat_or_slot(&mut self, address: &Operand, pointer: &Operand, bytes: u8) -> Operand {
         let (aperture, base) = (self.with_constant("and", address, -1 << 32), self.input(Input::SharedBase));
         let is_lds = self.compare("eq", &aperture, base.name);
         let offset = self.cast("trunc", address, "i32");
-        let inside = self.in_slot(&offset);
+        let inside = self.in_slot(&offset, bytes);
         let inside = self.cast("addrspacecast", &inside, "ptr");
         self.select(&is_lds, &inside, pointer)
     }

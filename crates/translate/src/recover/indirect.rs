@@ -2,7 +2,8 @@
 //!
 //! A call to a known address gets its own copy of the callee. A call through a pointer, and a recursive one, goes to a
 //! copy that all such calls share. That copy returns by comparing its return address with each of theirs. So that the
-//! address names one place, a function that makes such a call is shared too.
+//! address names one place, a function that makes such a call is shared too. A call that is known to lead
+//! to one of several labels, which no symbol marks as functions, gets its own copy of each.
 
 use waveport_lift::ir::{Kind, Reg};
 
@@ -24,7 +25,20 @@ pub enum Caller {
 
 impl Walk<'_> {
     /// The copy and the address of each place that it may lead to, as far as is known by now.
-    pub fn resolve(
+    pub fn resolve(&mut self, site: usize, is_call: bool, predicted: &[u64]) -> Result<Vec<(Caller, u64)>, Refused> {
+        let source = self.source;
+        let is_label = |target: &u64| {
+            source.callable.binary_search(target).is_err() && !self.shared_returns.iter().any(|(_, it)| it == target)
+        };
+        let are_labels = predicted.iter().any(is_label) && predicted.iter().all(|&it| source.has_instruction_at(it));
+        if predicted.len() != 1 && !are_labels {
+            return self.resolve_one(site, is_call, None);
+        }
+        let places = predicted.iter().map(|&target| self.resolve_one(site, is_call, Some(target)));
+        Ok(places.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn resolve_one(
         &mut self,
         site: usize,
         is_call: bool,
@@ -32,7 +46,7 @@ impl Walk<'_> {
     ) -> Result<Vec<(Caller, u64)>, Refused> {
         let Place { caller, address, .. } = self.sites[site].place;
         let unknown = || Refused::at(address, "the target of this jump is only known at run time");
-        if predicted.is_some_and(|target| target % 4 != 0 || self.source.object.code_at(target).is_none()) {
+        if predicted.is_some_and(|target| !self.source.has_instruction_at(target)) {
             return Err(unknown());
         }
         let source = self.source;
@@ -60,7 +74,10 @@ impl Walk<'_> {
         let outer =
             |&site: &usize| if let Caller::Site(outer) = self.sites[site].place.caller { Some(outer) } else { None };
         let outer_calls = std::iter::successors(outer(&call), outer);
-        let running: Vec<u64> = outer_calls.map(|site| self.sites[self.sites[site].choices[0]].place.address).collect();
+        let running: Vec<u64> = outer_calls
+            .flat_map(|site| &self.sites[site].choices)
+            .map(|&callee| self.sites[callee].place.address)
+            .collect();
         if callee.is_some_and(|callee| !running.contains(&callee) && !self.shared_functions.contains(&callee)) {
             return Caller::Site(call);
         }

@@ -1,6 +1,7 @@
 //! Predicts the targets of indirect jumps, by running the code on the values that are known.
 //!
-//! It follows addresses into VGPR lanes and from there into scratch, as compilers spill them. It ignores EXEC and
+//! Where ways meet, a register may hold one of several code addresses, as when hipBLASLt picks an activation routine.
+//! It follows single addresses into VGPR lanes and from there into scratch, as compilers spill them. It ignores EXEC and
 //! stores to unknown addresses, so a prediction is no proof: the output checks what it cannot show to hold.
 
 use rustc_hash::FxHashMap;
@@ -10,6 +11,8 @@ use crate::source::Source;
 
 /// Where the object is imagined to be loaded.
 const BASE: u64 = 0x7f00_0000_0000;
+/// The most code addresses that are kept for one register.
+const MAX_CHOICES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Holder {
@@ -24,6 +27,8 @@ type Lanes = Vec<(u64, u64)>;
 enum Guess {
     Unknown,
     Scalar(u64),
+    /// One of these, which are sorted.
+    OneOf(Vec<u64>),
     Lanes(Lanes),
 }
 
@@ -32,7 +37,7 @@ pub struct Known(FxHashMap<Holder, Guess>);
 
 impl Known {
     /// Keeps what `other` agrees with, and tells whether anything was lost.
-    pub fn meet(&mut self, other: &Self) -> bool {
+    pub fn meet(&mut self, source: &Source<'_>, other: &Self) -> bool {
         let mut lost = false;
         self.0.retain(|holder, guess| {
             if let (Guess::Lanes(lanes), Some(Guess::Lanes(others))) = (&mut *guess, other.0.get(holder)) {
@@ -41,14 +46,19 @@ impl Known {
                 return true;
             }
             let agrees = other.0.get(holder) == Some(guess);
+            if !agrees && let Some(either) = other.0.get(holder).and_then(|other| guess.or(source, other)) {
+                lost |= either != *guess;
+                *guess = either;
+                return true;
+            }
             lost |= !agrees;
             agrees
         });
         lost
     }
 
-    /// Runs one instruction. For an indirect jump, returns the address in the object that it leads to, if known.
-    pub fn step(&mut self, source: &Source<'_>, lifted: &Lifted) -> Option<u64> {
+    /// Runs one instruction. For an indirect jump, returns the addresses in the object that it may lead to, if known.
+    pub fn step(&mut self, source: &Source<'_>, lifted: &Lifted) -> Vec<u64> {
         let mut guesses: Vec<Guess> = Vec::with_capacity(lifted.ops.len());
         for op in &lifted.ops {
             let arg = |index: usize| &guesses[op.args[index].index()];
@@ -57,10 +67,9 @@ impl Known {
                 Kind::Const(value) => Guess::Scalar(value),
                 Kind::Address(address) => Guess::Scalar(BASE.wrapping_add(address)),
                 Kind::Int(int) => {
-                    let mut values = [0; 3];
-                    let known = (0..op.args.len()).all(|at| scalar(at).map(|value| values[at] = value).is_some());
                     let from = lifted.ops[op.args[0].index()].ty;
-                    known.then(|| int.evaluate(op.ty, from, values)).into()
+                    let choices = [0, 1, 2].map(|at| if at < op.args.len() { arg(at).choices() } else { &[0] });
+                    Guess::apply(choices, |values| int.evaluate(op.ty, from, values))
                 }
                 Kind::Read(register) => self.get(Holder::Register(register)),
                 Kind::ReadAllLanes(index) => self.get(Holder::Register(Reg::Vector(index))),
@@ -82,8 +91,9 @@ impl Known {
             };
             guesses.push(guess);
         }
-        let Flow::Indirect { target, .. } = lifted.flow else { return None };
-        guesses[target.index()].scalar()?.checked_sub(BASE)
+        let Flow::Indirect { target, .. } = lifted.flow else { return Vec::new() };
+        let targets = guesses[target.index()].choices().iter().map(|target| target.checked_sub(BASE));
+        targets.collect::<Option<_>>().unwrap_or_default()
     }
 
     fn load(&self, source: &Source<'_>, access: Access, address: u64, part: u64) -> Guess {
@@ -113,7 +123,7 @@ impl Known {
     fn set(&mut self, holder: Holder, guess: Guess) -> Guess {
         let is_per_lane = !matches!(holder, Holder::Register(Reg::Scalar(_) | Reg::Scc));
         match guess {
-            Guess::Scalar(_) if !is_per_lane => self.0.insert(holder, guess),
+            Guess::Scalar(_) | Guess::OneOf(_) if !is_per_lane => self.0.insert(holder, guess),
             Guess::Lanes(_) => self.0.insert(holder, guess),
             _ => self.0.remove(&holder),
         };
@@ -122,6 +132,47 @@ impl Known {
 }
 
 impl Guess {
+    fn one_of(mut values: Vec<u64>) -> Self {
+        values.sort_unstable();
+        values.dedup();
+        match values[..] {
+            [only] => Self::Scalar(only),
+            _ if (2..=MAX_CHOICES).contains(&values.len()) => Self::OneOf(values),
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The values that a scalar may have. It is empty if they are not known.
+    fn choices(&self) -> &[u64] {
+        match self {
+            Self::Scalar(value) => std::slice::from_ref(value),
+            Self::OneOf(values) => values,
+            Self::Unknown | Self::Lanes(_) => &[],
+        }
+    }
+
+    /// The results of an operation, of whose operands at most one may have several values.
+    fn apply(operands: [&[u64]; 3], operation: impl Fn([u64; 3]) -> u64) -> Self {
+        let pick = |choice: usize| operation(operands.map(|values| values[choice % values.len()]));
+        match operands.iter().map(|values| values.len()).product() {
+            1 => Self::Scalar(pick(0)),
+            count if operands.iter().any(|values| values.len() == count) => {
+                Self::one_of((0..count).map(pick).collect())
+            }
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Either of two guesses, if both are the low dwords of code addresses. Those are the same as in the object.
+    fn or(&self, source: &Source<'_>, other: &Self) -> Option<Self> {
+        let are_code =
+            |values: &[u64]| !values.is_empty() && values.iter().all(|&value| source.has_instruction_at(value));
+        let (own, others) = (self.choices(), other.choices());
+        (are_code(own) && are_code(others))
+            .then(|| Self::one_of([own, others].concat()))
+            .filter(|it| *it != Self::Unknown)
+    }
+
     fn scalar(&self) -> Option<u64> {
         if let Self::Scalar(value) = *self { Some(value) } else { None }
     }

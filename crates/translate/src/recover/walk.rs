@@ -105,7 +105,7 @@ impl Walk<'_> {
                 return Ok(false);
             }
             if self.sites[site].exit.is_none() {
-                stack.extend(self.visit(site, None)?.targets());
+                stack.extend(self.visit(site, &[])?.targets());
             }
         }
         Ok(true)
@@ -124,7 +124,7 @@ impl Walk<'_> {
                     return Err(Refused::kernel("its control flow is too tangled to follow"));
                 }
                 let predicted = known.step(self.source, self.lifted(site));
-                match self.visit(site, predicted)? {
+                match self.visit(site, &predicted)? {
                     Exit::Jump(next) if self.lifted(site).flow == Flow::Next => site = next,
                     exit => break exit,
                 }
@@ -136,7 +136,7 @@ impl Walk<'_> {
                     is_new = true;
                     known.clone()
                 });
-                if is_new || there.meet(&known) {
+                if is_new || there.meet(self.source, &known) {
                     pending.insert((self.sites[next].place.address, next));
                 }
             }
@@ -152,7 +152,7 @@ impl Walk<'_> {
         &self.instructions[self.sites[site].instruction].lifted
     }
 
-    fn visit(&mut self, site: usize, predicted: Option<u64>) -> Result<Exit, Refused> {
+    fn visit(&mut self, site: usize, predicted: &[u64]) -> Result<Exit, Refused> {
         let (lifted, place) = (self.lifted(site), self.sites[site].place);
         let (indexing, after) = (lifted.indexing, place.address.wrapping_add(lifted.size.into()));
         let at = |address| Place { address, indexing, ..place };

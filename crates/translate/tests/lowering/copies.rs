@@ -66,18 +66,18 @@ fn check_transpose(load: &str, bits: u32, dwords: u32, source: impl Fn(u32, u32)
 }
 
 #[test]
-fn halves_and_global_bytes_are_transposed_in_blocks_of_eight_lanes() {
+fn sixteen_bit_elements_are_transposed_in_blocks_of_eight_lanes() {
     let block = |lane, element| lane / 8 * 8 + element;
     check_transpose("ds_load_tr16_b128 v[4:7], v8", 16, 4, block);
     check_transpose("global_load_tr16_b128 v[4:7], v8, s[6:7]", 16, 4, block);
-    let whole_address = "v_mov_b32 v9, 0\nv_add_nc_u64 v[8:9], s[6:7], v[8:9]\nglobal_load_tr8_b64 v[4:5], v[8:9], off";
-    check_transpose(whole_address, 8, 2, block);
 }
 
 #[test]
-fn bytes_and_nibbles_from_lds_come_from_two_runs_of_lanes() {
+fn bytes_and_nibbles_come_from_two_runs_of_lanes() {
     let byte_rows = |lane, element| lane / 16 * 16 + lane / 8 % 2 * 4 + [0, 1, 2, 3, 8, 9, 10, 11][element as usize];
     check_transpose("ds_load_tr8_b64 v[4:5], v8", 8, 2, byte_rows);
+    let whole_address = "v_mov_b32 v9, 0\nv_add_nc_u64 v[8:9], s[6:7], v[8:9]\nglobal_load_tr8_b64 v[4:5], v[8:9], off";
+    check_transpose(whole_address, 8, 2, byte_rows);
     check_transpose("ds_load_tr4_b64 v[4:5], v8", 4, 2, |lane, element| lane / 16 * 8 + element / 8 * 16 + element % 8);
 }
 

@@ -2,7 +2,7 @@
 
 use waveport_target::Processor;
 
-use crate::support::{c_kernel, check, input};
+use crate::support::{c_kernel, check, input, wave64};
 
 const FUNCTIONS: &str = "
     __attribute__((noinline)) static u32 add(u32 x) { return x + 1; }
@@ -43,4 +43,26 @@ fn recursion_goes_as_deep_as_each_lane_needs() {
     for (source, targets) in [(Processor::GFX1250, "gfx942 gfx1030"), (Processor::GFX906, "gfx1100")] {
         check(&c_kernel(source, before, "out[t] = fib(t % 8);", &["-O1"]), targets, |t| fibonacci(t % 8));
     }
+}
+
+#[test]
+fn a_call_leads_to_the_label_whose_address_one_of_several_branches_took() {
+    let take = |label| format!("s_getpc_b64 s[12:13]\ns_add_u32 s12, s12, {label} - .\ns_addc_u32 s13, s13, 0");
+    let code = wave64(&format!(
+        "v_readfirstlane_b32 s10, v1\nv_mov_b32 v2, v1\ns_cmp_eq_u32 s10, 0\ns_cbranch_scc0 second_wave
+        {}\ns_branch chosen
+        second_wave: {}
+        chosen: s_swappc_b64 s[14:15], s[12:13]\ns_mov_b32 s11, 2
+        again: v_xor_b32 v2, 5, v2\ns_swappc_b64 s[14:15], s[12:13]
+        s_sub_u32 s11, s11, 1\ns_cmp_eq_u32 s11, 0\ns_cbranch_scc0 again\ns_branch done
+        add: v_add_u32 v2, 100, v2\ns_setpc_b64 s[14:15]
+        twice: v_add_u32 v2, v2, v2\ns_setpc_b64 s[14:15]
+        done:",
+        take("add"),
+        take("twice")
+    ));
+    check(&code, "gfx950 gfx1201", |t| {
+        let routine = |x: u32| if t < 64 { x + 100 } else { 2 * x };
+        routine(routine(routine(t) ^ 5) ^ 5)
+    });
 }

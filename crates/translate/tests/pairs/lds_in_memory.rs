@@ -75,3 +75,12 @@ fn more_workgroups_than_slots_each_get_lds_of_their_own() {
         processors(targets).for_each(|target| assert_eq!(run_in_pool(&code, target), expected, "{source} on {target}"));
     }
 }
+
+#[test]
+fn beyond_the_kernels_lds_a_load_gives_zero_and_a_store_is_dropped() {
+    let body = format!("SHARED volatile u32 shared[20480]; shared[t] = 0;\n{}", crate::lds_range::probes(81920));
+    let expected: Vec<u32> = (0..GROUPS * THREADS).map(|index| input(index % THREADS)).collect();
+    for source in [Processor::GFX1250, Processor::GFX950] {
+        assert_eq!(run_in_pool(&c_kernel(source, "", &body, &[]), Processor::GFX942), expected, "{source}");
+    }
+}

@@ -5,6 +5,7 @@ mod carries;
 mod floats;
 mod lanes;
 mod lds_in_memory;
+mod lds_range;
 mod memory;
 mod routes;
 mod support;

@@ -50,3 +50,12 @@ fn data_that_one_l2_released_with_a_wait_is_written_through_on_gfx942() {
     let silent = c_kernel(Processor::GFX90A, "", data, &[]);
     assert_eq!(store_scopes(&translate(&silent, Processor::GFX942)), [Scope::Workgroup]);
 }
+
+#[test]
+fn gfx906_code_for_any_sramecc_may_join_two_16_bit_loads_with_an_or() {
+    let body = "v_mov_b32 v2, -1\nv_mov_b32 v4, -1
+        global_load_short_d16 v2, v0, s[6:7] offset:2\nglobal_load_short_d16_hi v4, v0, s[6:7]
+        s_waitcnt vmcnt(0)\nv_or_b32 v2, v2, v4";
+    let code = crate::support::wave64_on(Processor::GFX906, body, Default::default());
+    check(&code, "gfx900 gfx90a gfx1030", |t| input(t).rotate_left(16));
+}
