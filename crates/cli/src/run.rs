@@ -1,13 +1,16 @@
 //! `waveport run`: becomes the program, with waveport's libraries preloaded.
 
-use std::env;
 use std::ffi::OsString;
+use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{self, Command};
+use std::{env, io};
 
 use anyhow::{Context, Result};
+use rustix::fs::MemfdFlags;
+use rustix::io::FdFlags;
 use waveport_target::{Generation, Processor, TargetId, installed_gpus};
 use waveport_translate::route;
 
@@ -19,7 +22,9 @@ pub const VIRTUAL_GPU: &str = "libwaveport_vgpu.so";
 const MAX_VIRTUAL_GPUS: usize = 16;
 
 /// Copies must be kernels. Each buffer and code object must be an allocation of its own, so that it has bounds.
-const VIRTUAL_RUNTIME: [(&str, &str); 2] = [("HSA_ENABLE_SDMA", "0"), ("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1")];
+/// ROCr's legacy IPC can share such a buffer only if its size is whole pages.
+const VIRTUAL_RUNTIME: [(&str, &str); 3] =
+    [("HSA_ENABLE_SDMA", "0"), ("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1"), ("HSA_ENABLE_IPC_MODE_LEGACY", "0")];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,11 +65,24 @@ pub fn run(args: Args) -> Result<()> {
     let mut libraries = if has_intercept { Vec::new() } else { vec![library(INTERCEPT)?] };
     if !virtual_gpus.is_empty() {
         program.env("WAVEPORT_VIRTUAL", names(&args.virtual_gpus, ",")).envs(VIRTUAL_RUNTIME);
+        program.env("WAVEPORT_VIRTUAL_RUN", open_launch_mark().context("cannot start the virtual GPU")?);
         libraries.push(library(VIRTUAL_GPU)?);
     }
     preload(&mut program, &libraries)?;
     add_stepping_tool(&mut program)?;
     Err(program.exec()).with_context(|| format!("cannot run {}", args.command[0].display()))
+}
+
+/// Leaves an empty file open for the program, which its processes mark when they launch a kernel, and returns the
+/// text by which the virtual GPU finds it.
+fn open_launch_mark() -> io::Result<String> {
+    /// Above the descriptors that scripts pick by number.
+    const LOWEST_DESCRIPTOR: i32 = 100;
+    let file = rustix::fs::memfd_create("waveport-launches", MemfdFlags::CLOEXEC)?;
+    let file = rustix::io::fcntl_dupfd_cloexec(&file, LOWEST_DESCRIPTOR).unwrap_or(file);
+    rustix::io::fcntl_setfd(&file, FdFlags::empty())?;
+    let inode = rustix::fs::fstat(&file)?.st_ino;
+    Ok(format!("{}:{}:{inode}", process::id(), file.into_raw_fd()))
 }
 
 fn names(items: impl IntoIterator<Item: ToString>, separator: &str) -> String {

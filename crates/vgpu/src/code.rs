@@ -15,6 +15,7 @@ use waveport_emulate::{CodeSection, Function, Module, ResidentKernel};
 use waveport_object::{Descriptor, Kernel};
 use waveport_target::TargetId;
 
+use crate::launches;
 use crate::memory::Memory;
 use crate::stop::Stop;
 
@@ -48,6 +49,9 @@ impl Code {
         let descriptor = Descriptor::from_bytes(image[offset as usize..].first_chunk().ok_or_else(stray)?);
         let read = || read_object(target, base, image).unwrap_or_else(|| bare(target, base, image));
         let loaded = self.objects.entry(base).or_insert_with(read);
+        if let Some(name) = loaded.names.get(&offset) {
+            launches::note(name);
+        }
         let name =
             loaded.names.get(&offset).cloned().unwrap_or_else(|| format!("the runtime's kernel at {address:#x}"));
         let kernel = Kernel::from_descriptor(name, offset, descriptor, target.processor);

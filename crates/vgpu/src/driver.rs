@@ -4,29 +4,30 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fs::File;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, ptr, thread};
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::allocations::Allocations;
+use crate::buffer::{Pool, sparse_file};
 use crate::code::Code;
 use crate::events::Events;
-use crate::memory::{Memory, anonymous_file};
+use crate::managed::Managed;
+use crate::memory::Memory;
 use crate::model;
 use crate::queue::Queue;
 use crate::stop::{self, Stop};
 
 pub const CLOCK_HZ: u64 = 100_000_000;
 
-/// Both device files are sparse, and no offset in them is used twice.
-const FILE_BYTES: u64 = 1 << 62;
-
 /// Ringing a doorbell is a plain store, so an idle GPU polls, less and less often.
 const PAUSES: std::ops::RangeInclusive<Duration> = Duration::from_micros(20)..=Duration::from_millis(2);
 
-static DRIVER: OnceLock<Driver> = OnceLock::new();
+/// Null until the driver starts, and again in a forked child, which has no GPU thread and starts its own driver.
+static DRIVER: AtomicPtr<Driver> = AtomicPtr::new(ptr::null_mut());
 
 pub struct Driver {
     /// Stands for `/dev/kfd`.
@@ -34,6 +35,7 @@ pub struct Driver {
     /// Holds the memory that the driver allocates.
     pub render_node: File,
     pub events: Events,
+    pub managed: Managed,
     gpu: Mutex<Gpu>,
     /// The threads that want `gpu`. The GPU's own gives way, so that a long kernel does not keep them from allocating.
     waiting: AtomicUsize,
@@ -41,6 +43,7 @@ pub struct Driver {
 
 pub struct Gpu {
     pub memory: Memory,
+    pub allocations: Allocations,
     pub code: Code,
     pub queues: BTreeMap<u32, Queue>,
 }
@@ -51,24 +54,43 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * CLOCK_HZ + time.tv_nsec as u64 / (1_000_000_000 / CLOCK_HZ)
 }
 
+pub fn is_same_file(theirs: BorrowedFd<'_>, ours: &File) -> bool {
+    let both = rustix::fs::fstat(theirs).and_then(|theirs| Ok((theirs, rustix::fs::fstat(ours)?)));
+    both.is_ok_and(|(theirs, ours)| (theirs.st_dev, theirs.st_ino) == (ours.st_dev, ours.st_ino))
+}
+
 impl Driver {
+    #[expect(unsafe_code, reason = "follows a pointer")]
     pub fn started() -> Option<&'static Self> {
-        DRIVER.get()
+        // SAFETY: a driver is never freed.
+        unsafe { DRIVER.load(Ordering::Acquire).as_ref() }
     }
 
     pub fn start() -> &'static Self {
-        DRIVER.get_or_init(|| {
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _starting = STARTING.lock();
+        Self::started().unwrap_or_else(|| {
             model::check_runtime().unwrap_or_else(|stop| stop.exit());
-            Self::new()
-                .unwrap_or_else(|error| Stop::failed(format_args!("cannot start the virtual GPU: {error}")).exit())
+            let failed = |error| Stop::failed(format_args!("cannot start the virtual GPU: {error}")).exit();
+            let driver = Box::leak(Box::new(Self::new().unwrap_or_else(failed)));
+            DRIVER.store(driver, Ordering::Release);
+            driver
         })
     }
 
     fn new() -> io::Result<Self> {
-        let (node, render_node) = (anonymous_file(FILE_BYTES)?, anonymous_file(FILE_BYTES)?);
-        let gpu = Gpu { memory: Memory::new(render_node.try_clone()?), code: Code::default(), queues: BTreeMap::new() };
+        let render_node = sparse_file()?;
+        let allocations = Allocations::new(Pool::new(render_node.try_clone()?));
+        let gpu = Gpu { memory: Memory::new(), allocations, code: Code::default(), queues: BTreeMap::new() };
         start_thread()?;
-        Ok(Self { node, render_node, events: Events::default(), gpu: Mutex::new(gpu), waiting: AtomicUsize::new(0) })
+        Ok(Self {
+            node: sparse_file()?,
+            render_node,
+            events: Events::default(),
+            managed: Managed::default(),
+            gpu: Mutex::new(gpu),
+            waiting: AtomicUsize::new(0),
+        })
     }
 
     pub fn gpu(&self) -> MutexGuard<'_, Gpu> {
@@ -76,12 +98,6 @@ impl Driver {
         let gpu = self.gpu.lock().unwrap_or_else(PoisonError::into_inner);
         self.waiting.fetch_sub(1, Ordering::Relaxed);
         gpu
-    }
-
-    /// Whether `file` is a descriptor of [`node`](Self::node).
-    pub fn is(&self, file: BorrowedFd<'_>) -> bool {
-        let both = rustix::fs::fstat(file).and_then(|theirs| Ok((theirs, rustix::fs::fstat(&self.node)?)));
-        both.is_ok_and(|(theirs, ours)| (theirs.st_dev, theirs.st_ino) == (ours.st_dev, ours.st_ino))
     }
 
     /// One thread serves every queue in turn, which keeps the atomics of different streams atomic.
@@ -102,7 +118,7 @@ impl Driver {
         while self.waiting.load(Ordering::Relaxed) != 0 {
             thread::yield_now();
         }
-        let Gpu { memory, code, queues } = &mut *self.gpu();
+        let Gpu { memory, code, queues, .. } = &mut *self.gpu();
         queues.values_mut().try_fold(false, |busy, queue| Ok(queue.advance(memory, code, &self.events)? | busy))
     }
 }
@@ -121,6 +137,11 @@ fn start_thread() -> io::Result<()> {
             }
         })
     }
+    extern "C" fn forget_driver() {
+        DRIVER.store(ptr::null_mut(), Ordering::Release);
+    }
+    // SAFETY: the handler only stores a pointer.
+    unsafe { libc::pthread_atfork(None, None, Some(forget_driver)) };
     // SAFETY: default attributes, and a function that ignores its argument.
     match unsafe { libc::pthread_create(&mut 0, ptr::null(), run, ptr::null_mut()) } {
         0 => Ok(()),

@@ -18,6 +18,21 @@ const LONGEST_WAIT: Duration = Duration::from_millis(100);
 struct Event {
     is_set: bool,
     resets_itself: bool,
+    /// One more than the times that it was set.
+    age: u64,
+}
+
+impl Event {
+    fn set(&mut self, is_set: bool) {
+        self.is_set = is_set;
+        self.age += u64::from(is_set);
+    }
+}
+
+pub struct Awaited {
+    pub id: u32,
+    /// The event's age when the waiter last saw it, or 0. Any other age ends the wait, whoever has reset the event.
+    pub age: u64,
 }
 
 #[derive(Default)]
@@ -37,7 +52,7 @@ impl Events {
         let mut table = self.table();
         let after_last = table.last_key_value().map_or(1, |(id, _)| id + 1);
         let id = (after_last..SLOTS).chain(1..SLOTS).find(|id| !table.contains_key(id)).ok_or(Errno::NOSPC)?;
-        table.insert(id, Event { is_set: false, resets_itself });
+        table.insert(id, Event { is_set: false, resets_itself, age: 1 });
         Ok(id)
     }
 
@@ -52,7 +67,7 @@ impl Events {
             memory.word(mailboxes + 8 * u64::from(id)).is_ok_and(|mailbox| mailbox.swap(0, Ordering::AcqRel) != 0)
         };
         for (_, event) in self.table().iter_mut().filter(|&(&id, _)| id as u8 == payload as u8 && take_mail(id)) {
-            event.is_set = true;
+            event.set(true);
         }
         self.changed.notify_all();
     }
@@ -64,21 +79,28 @@ impl Events {
     }
 
     pub fn set(&self, id: u32, is_set: bool) -> Result<()> {
-        self.table().get_mut(&id).ok_or(Errno::INVAL)?.is_set = is_set;
+        self.table().get_mut(&id).ok_or(Errno::INVAL)?.set(is_set);
         self.changed.notify_all();
         Ok(())
     }
 
-    /// Tells whether one of the events, or all if `needs_all`, was set in time.
-    pub fn wait(&self, ids: &[u32], needs_all: bool, timeout: Duration) -> Result<bool> {
+    /// Tells whether one of the events, or all if `needs_all`, was set in time. If so it updates the ages.
+    pub fn wait(&self, awaited: &mut [Awaited], needs_all: bool, timeout: Duration) -> Result<bool> {
         let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
         let mut table = self.table();
         loop {
-            let count_set = |count, id| table.get(id).map(|event: &Event| count + usize::from(event.is_set));
-            let set = ids.iter().try_fold(0, count_set).ok_or(Errno::IO)?;
-            if set == ids.len() || set > 0 && !needs_all {
-                for id in ids {
-                    table.entry(*id).and_modify(|event| event.is_set &= !event.resets_itself);
+            let mut set = 0;
+            for Awaited { id, age } in &*awaited {
+                let event = table.get(id).ok_or(Errno::IO)?;
+                set += usize::from(event.is_set || *age != 0 && *age != event.age);
+            }
+            if set == awaited.len() || set > 0 && !needs_all {
+                for Awaited { id, age } in awaited {
+                    let event = table.get_mut(id).ok_or(Errno::IO)?;
+                    event.is_set &= !event.resets_itself;
+                    if *age != 0 {
+                        *age = event.age;
+                    }
                 }
                 return Ok(true);
             }

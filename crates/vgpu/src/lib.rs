@@ -3,6 +3,8 @@
 //! ROCr links its driver library statically, so the seam is the C library: `interpose` answers for the driver's
 //! files, `ioctl` serves its calls, and `queue` is the packet processor.
 
+mod allocations;
+mod buffer;
 mod code;
 mod counter;
 mod driver;
@@ -10,8 +12,11 @@ mod drm;
 mod events;
 mod interpose;
 mod ioctl;
+mod launches;
+mod managed;
 mod memory;
 mod model;
 mod queue;
 mod stop;
-mod topology;
+mod sysfs;
+mod view;

@@ -1,55 +1,42 @@
-//! The address space that all the GPUs share. Each allocation is memory of this process, lent to the emulator.
+//! The address space that all the GPUs share. Each region of it is memory of this process, lent to the emulator.
 
-#![expect(unsafe_code, reason = "maps memory that the program shares")]
+#![expect(unsafe_code, reason = "lends memory that the program shares")]
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
-use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use rustix::io::{Errno, Result};
 use waveport_emulate::Device;
 
-use crate::model::MEMORY_BYTES;
 use crate::stop::Stop;
+use crate::view::View;
 
 pub const PAGE: u64 = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    /// The memory of the GPU with this id.
-    Device(u32),
-    System,
-    /// The program's own pages at this host address, which need not be their address on the GPU.
-    Pinned(usize),
-}
+/// Something that occupies these addresses on the GPU.
+pub type Placed<T> = (Range<u64>, T);
 
-struct Allocation {
-    host: usize,
+struct Region {
+    host: u64,
     size: u64,
-    source: Source,
-    /// Its offset in the file, and the GPU's own view of it: the runtime's may be unreadable or go away first.
-    mapping: Option<(u64, MmapRaw)>,
+    /// Keeps the pages mapped, unless they are the program's own.
+    _view: Option<View>,
 }
 
 pub struct Memory {
     pub device: Device,
     /// By address on the GPU.
-    allocations: BTreeMap<u64, Allocation>,
-    file: File,
-    next_offset: u64,
-    /// Bytes of device memory, by GPU.
-    used: BTreeMap<u32, u64>,
+    regions: BTreeMap<u64, Region>,
 }
 
-pub fn anonymous_file(size: u64) -> io::Result<File> {
-    let file = File::from(memfd_create(c"waveport-vgpu", MemfdFlags::CLOEXEC)?);
-    file.set_len(size)?;
-    Ok(file)
+/// Fails unless the process has every one of these pages.
+pub fn check_mapped(host: u64, size: u64) -> Result<()> {
+    // SAFETY: with this flag the call only looks the pages up.
+    let status = unsafe { libc::msync(ptr::without_provenance_mut(host as usize), size as usize, libc::MS_ASYNC) };
+    if status == 0 { Ok(()) } else { Err(Errno::FAULT) }
 }
 
 /// The host's threads use atomics on the same words, as when a kernel calls the host.
@@ -69,83 +56,85 @@ fn exchange(bytes: &mut [u8], old: u64, new: u64) -> bool {
 }
 
 impl Memory {
-    pub fn new(file: File) -> Self {
+    pub fn new() -> Self {
         let mut device = Device::new(0);
         device.share_atomics(exchange);
-        Self { device, allocations: BTreeMap::new(), file, next_offset: PAGE, used: BTreeMap::new() }
+        Self { device, regions: BTreeMap::new() }
     }
 
-    /// The bytes of device memory that are left.
-    pub fn available(&self, gpu: u32) -> u64 {
-        MEMORY_BYTES - self.used.get(&gpu).unwrap_or(&0)
+    pub fn overlaps(&self, addresses: Range<u64>) -> bool {
+        let last = self.regions.range(..addresses.end).next_back();
+        last.is_some_and(|(start, region)| start + region.size > addresses.start)
     }
 
-    /// Returns the offset in the file at which the runtime can map it, unless it is pinned.
+    /// Returns the addresses that the view now has on the GPU.
+    pub fn lend_view(&mut self, address: u64, view: View, writable: bool) -> Result<Range<u64>> {
+        // SAFETY: the region owns its pages.
+        unsafe { self.lend(address, Region { host: view.start, size: view.size, _view: Some(view) }, writable) }
+    }
+
+    /// The same for the program's own pages at `host`.
     ///
     /// # Safety
-    /// Pinned pages stay mapped for as long as the GPU uses them.
-    pub unsafe fn allocate(&mut self, address: u64, size: u64, source: Source, writable: bool) -> Result<Option<u64>> {
-        let end = address.checked_add(size).filter(|_| address != 0 && size != 0).ok_or(Errno::INVAL)?;
-        if self.allocations.range(..end).next_back().is_some_and(|(start, other)| start + other.size > address) {
+    /// They stay mapped for as long as the GPU uses them.
+    pub unsafe fn lend_host(&mut self, address: u64, host: u64, size: u64, writable: bool) -> Result<Range<u64>> {
+        // SAFETY: as the caller promises.
+        unsafe { self.lend(address, Region { host, size, _view: None }, writable) }
+    }
+
+    unsafe fn lend(&mut self, address: u64, region: Region, writable: bool) -> Result<Range<u64>> {
+        let end = address.checked_add(region.size).filter(|&end| address != 0 && end != address).ok_or(Errno::INVAL)?;
+        if self.overlaps(address..end) {
             return Err(Errno::INVAL);
         }
-        if matches!(source, Source::Device(gpu) if size > self.available(gpu)) {
-            return Err(Errno::NOMEM);
-        }
-        let (host, mapping) = match source {
-            Source::Pinned(host) => (host, None),
-            Source::Device(_) | Source::System => {
-                let offset = self.next_offset;
-                let mapping = MmapOptions::new().offset(offset).len(size as usize).map_raw(&self.file);
-                let mapping = mapping.map_err(|_| Errno::NOMEM)?;
-                self.next_offset += size.next_multiple_of(PAGE);
-                (mapping.as_mut_ptr().expose_provenance(), Some((offset, mapping)))
-            }
-        };
-        // SAFETY: the pages last until `free` takes them back. The program shares them as it would with a GPU, and
-        // the emulator keeps no reference into them from one instruction to the next.
-        let bytes = unsafe { slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(host), size as usize) };
-        self.device.lend(address, bytes, writable);
-        if let Source::Device(gpu) = source {
-            *self.used.entry(gpu).or_default() += size;
-        }
-        let offset = mapping.as_ref().map(|&(offset, _)| offset);
-        self.allocations.insert(address, Allocation { host, size, source, mapping });
-        Ok(offset)
+        let start = ptr::with_exposed_provenance_mut(region.host as usize);
+        // SAFETY: the pages last until they are withdrawn. The program shares them as it would with a GPU, and the
+        // emulator keeps no reference into them from one instruction to the next.
+        self.device.lend(address, unsafe { slice::from_raw_parts_mut(start, region.size as usize) }, writable);
+        self.regions.insert(address, region);
+        Ok(address..end)
     }
 
-    /// Returns the addresses that are gone.
-    pub fn free(&mut self, address: u64) -> Result<Range<u64>> {
-        let Allocation { size, source, mapping, .. } = self.allocations.remove(&address).ok_or(Errno::INVAL)?;
-        self.device.free(address);
-        if let Source::Device(gpu) = source {
-            *self.used.entry(gpu).or_default() -= size;
+    /// Takes back the regions that start among these addresses.
+    pub fn withdraw(&mut self, addresses: Range<u64>) {
+        for (address, _region) in self.regions.extract_if(addresses, |_, _| true) {
+            self.device.free(address);
         }
-        if let Some((offset, _)) = mapping {
-            fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, size)?;
-        }
-        Ok(address..address + size)
     }
 
-    fn holder(&self, address: u64, bytes: u64) -> Option<(u64, &Allocation)> {
-        let (&start, allocation) = self.allocations.range(..=address).next_back()?;
-        ((address - start).checked_add(bytes)? <= allocation.size).then_some((start, allocation))
+    /// For `pieces`, in address order, that are lent as one region for each run of neighbours that `join`. It takes
+    /// back the regions that a change to some addresses affects, and returns the runs to lend in their place.
+    pub fn withdraw_runs<'a, T>(
+        &mut self,
+        changed: Range<u64>,
+        pieces: &'a [Placed<T>],
+        join: impl Fn(&T, &T) -> bool,
+    ) -> Vec<Placed<&'a [Placed<T>]>> {
+        let runs = pieces.chunk_by(|(low, first), (high, second)| low.end == high.start && join(first, second));
+        let runs = runs.map(|run| (run[0].0.start..run[run.len() - 1].0.end, run));
+        let runs: Vec<_> = runs.filter(|(run, _)| run.start <= changed.end && changed.start <= run.end).collect();
+        self.withdraw(changed);
+        runs.iter().for_each(|(addresses, _)| self.withdraw(addresses.clone()));
+        runs
+    }
+
+    fn holder(&self, address: u64, bytes: u64) -> Option<(u64, &Region)> {
+        let (&start, region) = self.regions.range(..=address).next_back()?;
+        ((address - start).checked_add(bytes)? <= region.size).then_some((start, region))
     }
 
     /// The start and the contents of the allocation that holds `address`.
     pub fn allocation(&self, address: u64) -> Option<(u64, &[u8])> {
-        let (start, allocation) = self.holder(address, 1)?;
-        Some((start, self.device.read(start, allocation.size as usize).ok()?))
+        let (start, region) = self.holder(address, 1)?;
+        Some((start, self.device.read(start, region.size as usize).ok()?))
     }
 
     /// A word of a queue or a signal, which the runtime's threads change too.
     pub fn word(&self, address: u64) -> std::result::Result<&AtomicU64, Stop> {
-        let (start, allocation) = self.holder(address, 8).filter(|_| address.is_multiple_of(8)).ok_or_else(|| {
+        let (start, region) = self.holder(address, 8).filter(|_| address.is_multiple_of(8)).ok_or_else(|| {
             Stop::failed(format_args!("a queue or signal at {address:#x} is not in the GPU's memory"))
         })?;
-        // SAFETY: it is aligned, since allocations start on a page, and the allocation outlives the borrow of `self`.
-        Ok(unsafe {
-            AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(allocation.host + (address - start) as usize))
-        })
+        // SAFETY: it is aligned, since regions start on a page, and the region outlives the borrow of `self`.
+        Ok(unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut((region.host + address - start) as usize)) })
     }
 }

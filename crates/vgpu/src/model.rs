@@ -1,12 +1,13 @@
 //! Which GPUs are shown.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::sync::LazyLock;
 use std::{env, fs, io};
 
 use memchr::memmem;
 use memmap2::Mmap;
-use waveport_target::{Processor, TargetId};
+use waveport_target::{Generation, Processor, TargetId};
 
 use crate::stop::Stop;
 
@@ -15,13 +16,16 @@ const VARIABLE: &str = "WAVEPORT_VIRTUAL";
 
 const FIRST_ID: u32 = 0x5750;
 const FIRST_RENDER_MINOR: u32 = 128;
+pub const PCI_VENDOR: u32 = 0x1002;
+pub const NAME: &CStr = c"waveport virtual GPU";
 pub const MEMORY_BYTES: u64 = 16 << 30;
 
 pub struct Model {
     pub processor: Processor,
     pub has_sram_ecc: bool,
     pub id: u32,
-    pub render_minor: u32,
+    /// Its position among the GPUs.
+    pub index: u32,
 }
 
 pub fn all() -> &'static [Model] {
@@ -34,7 +38,7 @@ pub fn all() -> &'static [Model] {
                 processor,
                 has_sram_ecc: sramecc.unwrap_or(processor.has_sramecc_by_default()),
                 id: FIRST_ID + index,
-                render_minor: FIRST_RENDER_MINOR + index,
+                index,
             }
         };
         env::var(VARIABLE).unwrap_or_default().split(',').zip(0..).map(model).collect()
@@ -44,6 +48,10 @@ pub fn all() -> &'static [Model] {
 
 pub fn with_id(id: u32) -> Option<&'static Model> {
     all().iter().find(|model| model.id == id)
+}
+
+pub fn with_render_minor(minor: u32) -> Option<&'static Model> {
+    all().iter().find(|model| model.render_minor() == minor)
 }
 
 /// ROCr and HIP skip a GPU that they have no name for without a word, and the program then finds none.
@@ -78,6 +86,25 @@ impl Model {
     pub fn target(&self) -> TargetId {
         let sramecc = self.processor.supports_sramecc().then_some(self.has_sram_ecc);
         TargetId { sramecc, ..self.processor.into() }
+    }
+
+    pub fn render_minor(&self) -> u32 {
+        FIRST_RENDER_MINOR + self.index
+    }
+
+    /// Its node in the topology, where the host comes first. It is also the number of its PCI bus.
+    pub fn node(&self) -> u32 {
+        self.index + 1
+    }
+
+    /// The generation's first `AMDGPU_FAMILY`, by which ROCr picks the layout of images.
+    pub fn family(&self) -> u32 {
+        match self.processor.generation() {
+            Generation::Gfx10 => 143,
+            Generation::Gfx11 => 145,
+            Generation::Gfx12 | Generation::Gfx12_5 => 152,
+            _ => 141,
+        }
     }
 
     /// Major, minor and stepping, as two decimal digits each. The name has one hexadecimal digit for the last two.

@@ -33,8 +33,16 @@ impl Stop {
         // SAFETY: the C library's own stream, which it locks.
         unsafe { libc::fflush(stdout) };
         let _ = io::stderr().write_all(format!("error: {}\n", self.message).as_bytes());
+        end_process(self.status)
+    }
+}
+
+/// What the C library's `_exit` does.
+#[expect(unsafe_code, reason = "makes a system call")]
+pub fn end_process(status: i32) -> ! {
+    loop {
         // SAFETY: it takes any status.
-        unsafe { libc::_exit(self.status) }
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
     }
 }
 

@@ -194,7 +194,8 @@ fn rocminfo_and_a_hip_program_work_unchanged_with_the_tool_alone() {
         let ran = Ran::of(site.virtual_gpu("-- sh -c").args([script, program, tool])).ends_with(0);
         assert_eq!(ran.stderr.contains("calling init: ./libhsa-hotswap.so"), !tool.is_empty());
         // The loader's own lines start with a process number.
-        assert_eq!(ran.stderr.lines().find(|line| line.starts_with("error:") || line.starts_with("warning:")), None);
+        let mut lines = ran.stderr.lines().filter(|line| !line.contains("launched no kernel"));
+        assert_eq!(lines.find(|line| line.starts_with("error:") || line.starts_with("warning:")), None);
         ran.stdout
     };
     let rocminfo = corpus::path("rocminfo/usr/bin/rocminfo");

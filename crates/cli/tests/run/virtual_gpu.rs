@@ -1,5 +1,8 @@
 //! Programs that were built for the virtual GPU's own processor.
 
+mod memory;
+mod probes;
+
 use std::fs;
 
 use crate::support::{Ran, Site};

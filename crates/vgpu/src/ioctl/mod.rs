@@ -2,15 +2,18 @@
 
 #![expect(unsafe_code, reason = "reads and writes the runtime's C structures")]
 
+mod memory;
+
 use std::ffi::c_void;
-use std::slice;
 use std::time::Duration;
+use std::{io, slice};
 
 use rustix::io::{Errno, Result};
 use waveport_emulate::{PRIVATE_BASE, SHARED_BASE};
 
 use crate::driver::{self, CLOCK_HZ, Driver};
-use crate::memory::{PAGE, Source};
+use crate::events::Awaited;
+use crate::memory::PAGE;
 use crate::model;
 use crate::queue::Queue;
 use crate::stop::Stop;
@@ -27,20 +30,16 @@ const SET_EVENT: u8 = 0x0a;
 const RESET_EVENT: u8 = 0x0b;
 const WAIT_EVENTS: u8 = 0x0c;
 const SET_SCRATCH_BACKING_VA: u8 = 0x11;
+const GET_TILE_CONFIG: u8 = 0x12;
 const SET_TRAP_HANDLER: u8 = 0x13;
 const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
 const ACQUIRE_VM: u8 = 0x15;
-const ALLOC_MEMORY_OF_GPU: u8 = 0x16;
-const FREE_MEMORY_OF_GPU: u8 = 0x17;
-const MAP_MEMORY_TO_GPU: u8 = 0x18;
-const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
 const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
-const AVAILABLE_MEMORY: u8 = 0x23;
 
-/// Later versions promise a debugger interface and event ages.
-const VERSION: [u32; 2] = [1, 11];
+/// The first version with which ROCr offers virtual memory management.
+const VERSION: [u32; 2] = [1, 15];
 
 #[repr(C)]
 struct CreateQueue {
@@ -68,7 +67,7 @@ struct CreateEvent {
 
 #[repr(C)]
 struct WaitEvents {
-    events: *const EventData,
+    events: *mut EventData,
     count: u32,
     needs_all: u32,
     milliseconds: u32,
@@ -77,7 +76,9 @@ struct WaitEvents {
 
 #[repr(C)]
 struct EventData {
-    details: [u64; 5],
+    /// Only a signal's event has one. The others have 0 here.
+    age: u64,
+    details: [u64; 4],
     id: u32,
 }
 
@@ -97,32 +98,17 @@ struct Apertures {
 }
 
 #[repr(C)]
-struct Allocate {
-    address: u64,
-    size: u64,
-    handle: u64,
-    offset: u64,
+struct TileConfig {
+    tables: [u64; 2],
+    table_sizes: [u32; 2],
     gpu: u32,
-    flags: u32,
-}
-
-#[repr(C)]
-struct AvailableMemory {
-    bytes: u64,
-    gpu: u32,
-}
-
-#[repr(C)]
-struct Map {
-    handle: u64,
-    gpus: u64,
-    count: u32,
-    done: u32,
+    address_config: u32,
+    banks_and_ranks: [u32; 2],
 }
 
 /// # Safety
 /// `argument` points to the structure of the call with this number.
-pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> Result<()> {
+pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> io::Result<()> {
     // SAFETY: as the caller promises.
     unsafe {
         match number {
@@ -132,19 +118,10 @@ pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> Resul
                 *argument.cast() = [now, now, now, CLOCK_HZ];
             }
             GET_PROCESS_APERTURES_NEW => get_apertures(&mut *argument.cast()),
-            ALLOC_MEMORY_OF_GPU => allocate(driver, &mut *argument.cast())?,
-            FREE_MEMORY_OF_GPU => {
-                let mut gpu = driver.gpu();
-                let freed = gpu.memory.free(*argument.cast())?;
-                gpu.code.forget(&freed);
-            }
-            MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => {
-                let map: &mut Map = &mut *argument.cast();
-                map.done = map.count;
-            }
-            AVAILABLE_MEMORY => {
-                let call: &mut AvailableMemory = &mut *argument.cast();
-                call.bytes = driver.gpu().memory.available(call.gpu);
+            // From gfx9 on there are no tables. The register's 0 means one pipe, interleaved by 256 bytes.
+            GET_TILE_CONFIG => {
+                let call: &mut TileConfig = &mut *argument.cast();
+                (call.table_sizes, call.address_config, call.banks_and_ranks) = ([0; 2], 0, [0; 2]);
             }
             // The queue's id and the number of barriers are followed by the first barrier's.
             ALLOC_QUEUE_GWS => *argument.cast::<u32>().add(2) = 0,
@@ -154,7 +131,7 @@ pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> Resul
                 let event: &mut CreateEvent = &mut *argument.cast();
                 // The first call passes the handle of the page of mailboxes.
                 if event.page_offset != 0 {
-                    driver.events.use_mailboxes(event.page_offset);
+                    driver.events.use_mailboxes(driver.gpu().allocations.address(event.page_offset)?);
                 }
                 event.id = driver.events.create(event.resets_itself != 0)?;
                 (event.slot, event.trigger, event.page_offset) = (event.id, event.id, PAGE);
@@ -163,12 +140,12 @@ pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> Resul
             SET_EVENT | RESET_EVENT => driver.events.set(*argument.cast(), number == SET_EVENT)?,
             WAIT_EVENTS => wait(driver, &mut *argument.cast())?,
             // A negative value asks for the mode. Faults are never retried.
-            SET_XNACK_MODE if *argument.cast::<i32>() > 0 => return Err(Errno::PERM),
+            SET_XNACK_MODE if *argument.cast::<i32>() > 0 => return Err(Errno::PERM.into()),
             SET_XNACK_MODE => *argument.cast() = 0_i32,
             // The emulator has no caches or priorities, and has scratch and trap reports of its own.
             ACQUIRE_VM | SET_MEMORY_POLICY | SET_SCRATCH_BACKING_VA | SET_TRAP_HANDLER | SET_CU_MASK | UPDATE_QUEUE => {
             }
-            _ => return Err(Errno::NOTTY),
+            _ => memory::serve(driver, number, argument)?,
         }
     }
     Ok(())
@@ -182,22 +159,6 @@ unsafe fn get_apertures(call: &mut GetApertures) {
         unsafe { call.apertures.add(index).write(Apertures { lds, scratch, global, gpu: model.id }) };
     }
     call.count = model::all().len() as u32;
-}
-
-/// An allocation's handle is its address, and the GPU reaches it from now until it is freed.
-unsafe fn allocate(driver: &Driver, call: &mut Allocate) -> Result<()> {
-    const VRAM: u32 = 1 << 0;
-    const USERPTR: u32 = 1 << 2;
-    const WRITABLE: u32 = 1 << 31;
-    let source = match call.flags {
-        flags if flags & USERPTR != 0 => Source::Pinned(call.offset as usize),
-        flags if flags & VRAM != 0 => Source::Device(call.gpu),
-        _ => Source::System,
-    };
-    // SAFETY: a program keeps the memory that it pins while the GPU uses it.
-    let offset = unsafe { driver.gpu().memory.allocate(call.address, call.size, source, call.flags & WRITABLE != 0) }?;
-    (call.handle, call.offset) = (call.address, offset.unwrap_or(call.offset));
-    Ok(())
 }
 
 fn create_queue(driver: &Driver, call: &mut CreateQueue) -> Result<()> {
@@ -221,9 +182,16 @@ fn create_queue(driver: &Driver, call: &mut CreateQueue) -> Result<()> {
 
 unsafe fn wait(driver: &Driver, call: &mut WaitEvents) -> Result<()> {
     // SAFETY: the array has `count` of them.
-    let events = if call.count == 0 { &[] } else { unsafe { slice::from_raw_parts(call.events, call.count as usize) } };
-    let ids: Vec<u32> = events.iter().map(|event| event.id).collect();
+    let events = unsafe { array(call.events, call.count) };
+    let mut awaited: Vec<_> = events.iter().map(|&EventData { id, age, .. }| Awaited { id, age }).collect();
     let timeout = Duration::from_millis(call.milliseconds.into());
-    call.timed_out = (!driver.events.wait(&ids, call.needs_all != 0, timeout)?).into();
+    call.timed_out = (!driver.events.wait(&mut awaited, call.needs_all != 0, timeout)?).into();
+    events.iter_mut().zip(awaited).for_each(|(event, awaited)| event.age = awaited.age);
     Ok(())
+}
+
+/// An empty C array may be null.
+unsafe fn array<'a, T>(start: *mut T, count: u32) -> &'a mut [T] {
+    // SAFETY: the caller has `count` elements there.
+    if count == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, count as usize) } }
 }

@@ -1,0 +1,23 @@
+//! The kinds of memory beyond `hipMalloc`'s.
+
+use crate::support::Site;
+
+fn site_with(source: &str) -> Site {
+    let site = Site::new();
+    site.build(source, "gfx942", source, &["-w"]);
+    site
+}
+
+#[test]
+fn mapped_pooled_pitched_and_managed_memory_hold_what_kernels_write() {
+    site_with("memory_kinds").run_on("gfx942,gfx942", "./memory_kinds").prints("passed\n");
+}
+
+#[test]
+fn memory_that_the_gpu_never_had_or_has_lost_faults() {
+    let site = site_with("stray");
+    for kind in ["copied", "freed", "unmapped"] {
+        let ran = site.run(&format!("-- ./stray {kind}")).ends_with(1).says("error: `touch` faulted");
+        assert_eq!(ran.says("outside every buffer").stdout, "stray\n", "{kind}");
+    }
+}
