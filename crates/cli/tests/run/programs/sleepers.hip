@@ -10,7 +10,7 @@
 // As in kfd_ioctl.h, which needs libdrm's headers.
 struct Create { unsigned long page; unsigned trigger, type, resets_itself, node, id, slot; };
 struct Set { unsigned id, padding; };
-struct Awaited { unsigned long data[5]; unsigned id, padding; };
+struct Awaited { unsigned long age, data[4]; unsigned id, padding; };
 struct Wait { Awaited *events; unsigned count, needs_all, milliseconds, result; };
 
 int driver;
@@ -33,5 +33,14 @@ int main() {
   Set set = {created.id};
   OK(ioctl(driver, _IOW('K', 0x0a, Set), &set));
   for (pthread_t thread : threads) OK(pthread_join(thread, nullptr));
+
+  // The event has reset itself, but its age tells a later waiter that it was set.
+  Awaited event = {.age = 1, .id = created.id};
+  for (unsigned timed_out = 0; timed_out < 2; timed_out++) {
+    Wait wait = {.events = &event, .count = 1};
+    OK(ioctl(driver, _IOWR('K', 0x0c, Wait), &wait));
+    EQUAL(wait.result, timed_out);
+    EQUAL(event.age, 2);
+  }
   puts("awake");
 }

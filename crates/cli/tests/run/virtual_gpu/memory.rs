@@ -21,3 +21,17 @@ fn memory_that_the_gpu_never_had_or_has_lost_faults() {
         assert_eq!(ran.says("outside every buffer").stdout, "stray\n", "{kind}");
     }
 }
+
+#[test]
+fn processes_share_memory_by_handle_and_by_descriptor() {
+    let site = site_with("sharing");
+    site.run("-- ./sharing 1000").prints("passed\n");
+    site.run("-- env HSA_ENABLE_IPC_MODE_LEGACY=1 ./sharing 1024").prints("passed\n");
+}
+
+#[test]
+fn images_have_a_layout_on_every_generation() {
+    let site = Site::new();
+    site.build_host("images", &["-lhsa-runtime64", "-w"]);
+    site.run_on("gfx906,gfx90a,gfx1010,gfx1030,gfx1100,gfx1151,gfx1201", "./images").prints(&"5120 ".repeat(7));
+}

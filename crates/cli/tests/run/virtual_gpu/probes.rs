@@ -31,6 +31,13 @@ fn the_drivers_files_can_be_examined_opened_listed_and_followed_but_not_written(
 }
 
 #[test]
+fn a_child_that_is_forked_after_a_probe_can_use_the_gpu() {
+    let site = Site::new();
+    site.build("forked", "gfx942", "app", &[]);
+    assert_eq!(site.run("-- ./app").prints("42\n").stderr, "");
+}
+
+#[test]
 fn a_run_that_launches_no_kernel_of_its_own_is_warned_once() {
     let site = Site::new();
     site.build("idle", "gfx942", "idle", &["-w"]);
