@@ -18,26 +18,30 @@ forward! {
         hsa_amd_agent_set_async_scratch_limit hsa_amd_agents_allow_access hsa_amd_ais_file_read hsa_amd_ais_file_write
         hsa_amd_async_function hsa_amd_coherency_get_type hsa_amd_coherency_set_type hsa_amd_counted_queue_acquire
         hsa_amd_counted_queue_release hsa_amd_deregister_deallocation_callback hsa_amd_enable_logging
-        hsa_amd_image_create hsa_amd_image_get_info_max_dim hsa_amd_interop_map_buffer hsa_amd_interop_unmap_buffer
-        hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach hsa_amd_ipc_signal_attach
-        hsa_amd_ipc_signal_create hsa_amd_memory_async_batch_copy hsa_amd_memory_async_copy
-        hsa_amd_memory_async_copy_on_engine hsa_amd_memory_async_copy_rect hsa_amd_memory_copy_engine_status
-        hsa_amd_memory_fill hsa_amd_memory_get_preferred_copy_engine hsa_amd_memory_lock hsa_amd_memory_lock_to_pool
-        hsa_amd_memory_migrate hsa_amd_memory_pool_allocate hsa_amd_memory_pool_can_migrate hsa_amd_memory_pool_free
+        hsa_amd_external_semaphore_handle_close hsa_amd_external_semaphore_handle_open hsa_amd_image_create
+        hsa_amd_image_create_v2 hsa_amd_image_get_info_max_dim hsa_amd_interop_map_buffer
+        hsa_amd_interop_map_buffer_with_size hsa_amd_interop_unmap_buffer hsa_amd_ipc_memory_attach
+        hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create
+        hsa_amd_memory_async_batch_copy hsa_amd_memory_async_copy hsa_amd_memory_async_copy_on_engine
+        hsa_amd_memory_async_copy_rect hsa_amd_memory_copy_engine_status hsa_amd_memory_fill
+        hsa_amd_memory_get_preferred_copy_engine hsa_amd_memory_lock hsa_amd_memory_lock_to_pool hsa_amd_memory_migrate
+        hsa_amd_memory_pool_allocate hsa_amd_memory_pool_can_migrate hsa_amd_memory_pool_free
         hsa_amd_memory_pool_get_info hsa_amd_memory_unlock hsa_amd_pointer_info hsa_amd_pointer_info_set_userdata
         hsa_amd_portable_close_dmabuf hsa_amd_portable_export_dmabuf hsa_amd_portable_export_dmabuf_v2
         hsa_amd_profiling_async_copy_enable hsa_amd_profiling_convert_tick_to_system_domain
         hsa_amd_profiling_get_async_copy_time hsa_amd_profiling_get_dispatch_time hsa_amd_profiling_set_profiler_enabled
-        hsa_amd_queue_cu_get_mask hsa_amd_queue_cu_set_mask hsa_amd_queue_get_info hsa_amd_queue_set_priority
+        hsa_amd_queue_create hsa_amd_queue_cu_get_mask hsa_amd_queue_cu_set_mask hsa_amd_queue_get_info
+        hsa_amd_queue_set_priority hsa_amd_queue_signal_external_semaphore hsa_amd_queue_wait_external_semaphore
         hsa_amd_register_deallocation_callback hsa_amd_register_system_event_handler hsa_amd_sdma_queue_create
         hsa_amd_sdma_queue_destroy hsa_amd_sdma_queue_get_info hsa_amd_sdma_queue_ring_doorbell
-        hsa_amd_signal_async_handler hsa_amd_signal_create hsa_amd_signal_get_event_id hsa_amd_signal_value_pointer
-        hsa_amd_signal_wait_all hsa_amd_signal_wait_any hsa_amd_spm_acquire hsa_amd_spm_release
-        hsa_amd_spm_set_dest_buffer hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set
-        hsa_amd_svm_discard_batch_async hsa_amd_svm_prefetch_async hsa_amd_vmem_address_free
-        hsa_amd_vmem_address_reserve hsa_amd_vmem_address_reserve_align hsa_amd_vmem_export_shareable_handle
-        hsa_amd_vmem_get_access hsa_amd_vmem_get_alloc_properties_from_handle hsa_amd_vmem_handle_create
-        hsa_amd_vmem_handle_release hsa_amd_vmem_import_shareable_handle hsa_amd_vmem_map
+        hsa_amd_signal_async_handler hsa_amd_signal_create hsa_amd_signal_create_v2 hsa_amd_signal_get_event_id
+        hsa_amd_signal_value_pointer hsa_amd_signal_wait_all hsa_amd_signal_wait_any hsa_amd_spm_acquire
+        hsa_amd_spm_release hsa_amd_spm_set_dest_buffer hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set
+        hsa_amd_svm_discard_and_prefetch_batch_async hsa_amd_svm_discard_batch_async hsa_amd_svm_prefetch_async
+        hsa_amd_vmem_address_free hsa_amd_vmem_address_reserve hsa_amd_vmem_address_reserve_align
+        hsa_amd_vmem_export_fabric_handle hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access
+        hsa_amd_vmem_get_alloc_properties_from_handle hsa_amd_vmem_handle_create hsa_amd_vmem_handle_release
+        hsa_amd_vmem_import_fabric_handle hsa_amd_vmem_import_shareable_handle hsa_amd_vmem_map
         hsa_amd_vmem_retain_alloc_handle hsa_amd_vmem_set_access hsa_amd_vmem_unmap hsa_cache_get_info
         hsa_code_object_deserialize hsa_code_object_destroy hsa_code_object_get_info hsa_code_object_get_symbol
         hsa_code_object_get_symbol_from_name hsa_code_object_iterate_symbols hsa_code_object_reader_create_from_file
