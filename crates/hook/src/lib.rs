@@ -4,6 +4,7 @@
 //! metadata, but whose kernels trap. The tool in `hsa` sees every dispatch packet, translates a shell's kernel at its
 //! first, and points the packet to the translation, which reaches the data in the shell.
 
+mod cards;
 mod foreign;
 #[macro_use]
 mod hip;

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use waveport_settings::{is_nonzero, is_on, text};
-use waveport_target::{Processor, TargetId, WaveSize, installed_targets};
+use waveport_target::{Processor, TargetId, WaveSize};
 use waveport_translate::{Route, best_source, route};
 
-use crate::report;
+use crate::{cards, report};
 
 pub struct Policy {
     /// Each processor once.
@@ -75,7 +75,7 @@ impl Shown {
 
 impl Policy {
     fn decide() -> Option<Self> {
-        let cards = (!is_disabled()).then(cards).filter(|cards| !cards.is_empty())?;
+        let cards = (!is_disabled()).then(cards::all).filter(|cards| !cards.is_empty())?;
         let mut gpus: Vec<_> = cards.iter().map(|card| card.processor).collect();
         gpus.sort();
         gpus.dedup();
@@ -118,23 +118,6 @@ impl Policy {
         };
         source.and_then(|source| Some(Choice::Adapt(source, route(source, card)?))).unwrap_or(Choice::Own)
     }
-}
-
-/// As ROCr sees them: `HSA_OVERRIDE_GFX_VERSION` makes it take them all for another processor.
-fn cards() -> Vec<TargetId> {
-    let overridden = text("HSA_OVERRIDE_GFX_VERSION").and_then(|version| {
-        let numbers: Vec<u32> = version.split('.').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
-        let [major, minor, stepping] = numbers[..] else { return None };
-        Processor::from_name(&format!("gfx{major}{minor:x}{stepping:x}"))
-    });
-    let with_mode = |card: TargetId| TargetId { xnack: expected_xnack(card.processor), ..card };
-    installed_targets().into_iter().map(|card| with_mode(overridden.map_or(card, TargetId::from))).collect()
-}
-
-/// The driver decides when ROCr starts, which is after code is registered. Unless asked, it turns XNACK on only for APUs.
-fn expected_xnack(gpu: Processor) -> Option<bool> {
-    let is_apu = matches!(gpu, Processor::GFX902 | Processor::GFX909 | Processor::GFX90C);
-    (gpu.supports_xnack() && !is_apu && text("HSA_XNACK").is_none_or(|mode| mode != "1")).then_some(false)
 }
 
 fn targets(gpus: &[Processor]) -> Result<Vec<Processor>> {

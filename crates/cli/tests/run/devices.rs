@@ -42,6 +42,15 @@ fn each_gpu_gets_the_source_that_suits_it_best() {
 }
 
 #[test]
+fn a_gpu_with_an_override_of_its_own_gets_the_code_for_that_processor() {
+    let site = Site::new();
+    site.build("devices", "gfx1100,gfx1030", "app", &[]);
+    let mut run = site.waveport("run --virtual gfx1100,gfx1032 ./app".split(' '));
+    Ran::of(run.env("HSA_OVERRIDE_GFX_VERSION_2", "10.3.0"))
+        .prints("gfx1100 has waves of 32, and runs 1032\ngfx1030 has waves of 32, and runs 1032\n");
+}
+
+#[test]
 fn the_suite_passes_on_a_gpu_of_each_generation() {
     let site = Site::new();
     site.build("suite", "gfx900,gfx90a,gfx1030,gfx1100,gfx1200", "app", &[]);
