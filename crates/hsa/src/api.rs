@@ -16,15 +16,19 @@ pub type RegionVisitor = unsafe extern "C" fn(region: Handle, kept: *mut Option<
 
 pub const SUCCESS: Status = 0;
 pub const ERROR: Status = 0x1000;
+pub const INVALID_ARGUMENT: Status = 0x1001;
+pub const INVALID_QUEUE_CREATION: Status = 0x1002;
 pub const INCOMPATIBLE_ARGUMENTS: Status = 0x100d;
 pub const INVALID_CODE_OBJECT: Status = 0x1010;
 
+pub const SHUT_DOWN: usize = 24;
 pub const OLD_EXTENSION_TABLE: usize = 48;
 pub const AGENTS: usize = 56;
 pub const AGENT_INFO: usize = 64;
 pub const QUEUE_CREATE: usize = 72;
 pub const QUEUE_DESTROY: usize = 88;
-pub const QUEUE_RESERVE: usize = 208;
+/// `hsa_queue_add_write_index`, in each memory order.
+pub const QUEUE_RESERVES: [usize; 4] = [184, 192, 200, 208];
 pub const ISA_FROM_NAME: usize = 600;
 pub const OLD_ISA_INFO: usize = 608;
 pub const EXECUTABLE_DESTROY: usize = 688;
@@ -38,6 +42,13 @@ pub const READER_FROM_MEMORY: usize = 944;
 pub const READER_DESTROY: usize = 952;
 pub const PROGRAM_LOAD: usize = 968;
 pub const EXECUTABLE_LOAD: usize = 976;
+
+/// Slots of AMD's extension table. ROCm 7.2 has only the first.
+pub const QUEUE_INFO: usize = 560;
+pub const COUNTED_QUEUE_ACQUIRE: usize = 624;
+pub const COUNTED_QUEUE_RELEASE: usize = 632;
+pub const QUEUES_CREATE: usize = 704;
+const INTERCEPT_REGISTER: usize = 320;
 
 pub const AGENT_NAME: u32 = 0;
 pub const AGENT_NAME_BYTES: usize = 64;
@@ -64,7 +75,7 @@ struct Table {
 
 /// Copies of the tables, up to the last slot that is used.
 static CORE: [AtomicPtr<c_void>; 123] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
-static EXTENSION: [AtomicPtr<c_void>; 41] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+static EXTENSION: [AtomicPtr<c_void>; 89] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 static LOADER: [AtomicPtr<c_void>; 6] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
 
 macro_rules! functions {
@@ -90,7 +101,7 @@ functions! {
 functions! {
     -> u64;
     CORE[104] queue_read_index(queue: *mut c_void);
-    CORE[QUEUE_RESERVE] queue_reserve(queue: *mut c_void, count: u64);
+    CORE[QUEUE_RESERVES[0]] queue_reserve(queue: *mut c_void, count: u64);
 }
 
 functions! {
@@ -100,6 +111,11 @@ functions! {
     CORE[AGENT_ISAS] iterate_isas(agent: Handle, visitor: Visitor, data: *mut c_void);
     CORE[PROGRAM_LOAD] program_load(executable: Handle, reader: Handle, options: *const c_char, loaded: *mut Handle);
     CORE[AGENT_INFO] agent_info(agent: Handle, attribute: u32, value: *mut u8);
+    CORE[SHUT_DOWN] shut_down();
+    CORE[QUEUE_CREATE] queue_create(
+        agent: Handle, size: u32, kind: u32, callback: *mut c_void, data: *mut c_void, scratch: u32, lds: u32,
+        queue: *mut *mut c_void
+    );
     CORE[QUEUE_DESTROY] queue_destroy(queue: *mut c_void);
     CORE[232] agent_regions(agent: Handle, visit: RegionVisitor, kept: *mut Option<Handle>);
     CORE[240] region_info(region: Handle, attribute: u32, value: *mut u32);
@@ -127,7 +143,13 @@ functions! {
         agent: Handle, size: u32, kind: u32, callback: *mut c_void, data: *mut c_void, scratch: u32, lds: u32,
         queue: *mut *mut c_void
     );
-    EXTENSION[320] intercept_register(queue: *mut c_void, handler: Handler, data: *mut c_void);
+    EXTENSION[INTERCEPT_REGISTER] intercept_register(queue: *mut c_void, handler: Handler, data: *mut c_void);
+    EXTENSION[32] queue_set_profiling(queue: *mut c_void, is_on: c_int);
+    EXTENSION[96] queue_set_unit_mask(queue: *mut c_void, bits: u32, mask: *const u32);
+    EXTENSION[328] queue_set_priority(queue: *mut c_void, priority: u32);
+    EXTENSION[QUEUE_INFO] queue_info(queue: *mut c_void, attribute: u32, value: *mut u8);
+    EXTENSION[COUNTED_QUEUE_RELEASE] counted_queue_release(queue: *mut c_void);
+    EXTENSION[QUEUES_CREATE] queues_create(agent: Handle, descriptors: *mut c_void, count: u32);
     LOADER[32] loaded_info(loaded: Handle, attribute: u32, value: *mut u64);
     LOADER[READER_FROM_PART_OF_FILE] reader_from_part_of_file(
         file: c_int, offset: usize, size: usize, reader: *mut Handle
@@ -176,11 +198,14 @@ pub fn can_read_part_of_file() -> bool {
     !saved(&LOADER, READER_FROM_PART_OF_FILE).is_null()
 }
 
-/// A runtime that can has every function here.
+/// Whether the runtime has the function in this slot of AMD's extension table.
+pub fn has_extension(slot: usize) -> bool {
+    !saved(&EXTENSION, slot).is_null()
+}
+
+/// A runtime that can has every function here, up to [`QUEUE_INFO`].
 pub fn can_intercept_queues() -> bool {
-    EXTENSION.last().is_some_and(|last| !last.load(Ordering::Acquire).is_null())
-        && can_read_part_of_file()
-        && has(EXECUTABLE_LOAD)
+    has_extension(INTERCEPT_REGISTER) && can_read_part_of_file() && has(EXECUTABLE_LOAD)
 }
 
 impl Root {
@@ -197,6 +222,17 @@ pub unsafe fn install(root: &Root, hooks: &[(usize, *const c_void)]) {
     for &(slot, hook) in hooks.iter().filter(|&&(slot, _)| has(slot)) {
         // SAFETY: the table has this slot.
         unsafe { root.slot(slot).write(hook) };
+    }
+}
+
+/// The same for AMD's extension table.
+///
+/// # Safety
+/// As for [`install`].
+pub unsafe fn install_extensions(root: &Root, hooks: &[(usize, *const c_void)]) {
+    for &(slot, hook) in hooks.iter().filter(|&&(slot, _)| has_extension(slot)) {
+        // SAFETY: the table has this slot.
+        unsafe { root.extension.byte_add(slot).cast::<*const c_void>().write(hook) };
     }
 }
 

@@ -14,6 +14,7 @@ mod intercept;
 mod large_lds;
 mod mirage;
 mod python;
+mod queues;
 mod ray;
 mod split;
 mod staged;

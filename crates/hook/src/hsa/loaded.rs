@@ -16,13 +16,20 @@ use crate::foreign::{Foreign, Lds};
 use crate::{contained, journal, lock, report};
 
 /// A translation on the GPU.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Substitute {
     pub descriptor: u64,
     pub lds: Lds,
     /// Its own needs, to which a launch may add.
     pub lds_size: u32,
     pub scratch_size: u32,
+}
+
+impl Substitute {
+    /// How much of a launch's dynamic LDS is real LDS.
+    pub fn on_chip(&self, dynamic: u32) -> u32 {
+        if self.lds == Lds::OnChip { dynamic } else { 0 }
+    }
 }
 
 /// Holds `None` for a kernel that was refused.
@@ -37,7 +44,7 @@ pub struct Loaded {
     /// By the address of the source's descriptor.
     substitutes: Mutex<HashMap<(u64, Lds), Slot>>,
     /// Each executable, and the bytes into which the runtime points.
-    translations: Mutex<Vec<(Handle, Vec<u8>)>>,
+    translations: Mutex<Vec<(Handle, Arc<[u8]>)>>,
 }
 
 impl Loaded {
@@ -57,17 +64,38 @@ impl Loaded {
         self.foreign.kernel(descriptor.wrapping_sub(self.delta))
     }
 
+    /// The translation that a launch with so much dynamic LDS runs. `None` if the launch is refused, which is reported.
+    pub fn substitute_for_launch(&self, kernel: &Kernel, dynamic: u32) -> Option<Substitute> {
+        let (source, limit) = (self.foreign.from.processor, self.foreign.to.max_lds_bytes());
+        let needed = kernel.lds_size.saturating_add(dynamic);
+        if needed > source.max_lds_bytes() {
+            let (name, most) = (kernel.name.escape_debug(), source.max_lds_bytes());
+            report::error(format_args!(
+                "cannot launch `{name}`: it needs {needed} bytes of LDS, but {source} has {most}"
+            ));
+            return None;
+        }
+        let substitute = self.substitute(kernel, if needed > limit { Lds::InMemory } else { Lds::OnChip })?;
+        if substitute.lds_size + substitute.on_chip(dynamic) > limit {
+            return self.substitute(kernel, Lds::InMemory);
+        }
+        Some(substitute)
+    }
+
     /// The first call for a kernel does the work, and says why if it is refused.
-    pub fn substitute(&self, kernel: &Kernel, lds: Lds) -> Option<Substitute> {
+    fn substitute(&self, kernel: &Kernel, lds: Lds) -> Option<Substitute> {
         let slot = lock(&self.substitutes).entry((kernel.descriptor_address, lds)).or_default().clone();
-        *slot.get_or_init(|| contained(|| self.prepare(kernel, lds)).map_err(report::error).ok())
+        slot.get_or_init(|| contained(|| self.prepare(kernel, lds)).map_err(report::error).ok()).clone()
     }
 
     fn prepare(&self, kernel: &Kernel, lds: Lds) -> Result<Substitute> {
         let (name, gpu) = (kernel.name.escape_debug(), self.foreign.to);
         let attempt = |lds| -> Result<_> {
             let (bytes, origin) = self.foreign.translate(kernel, lds)?;
-            Ok((self.load(bytes, lds).with_context(|| format!("cannot load the translation of `{name}`"))?, origin))
+            Ok((
+                self.load(bytes.into(), lds).with_context(|| format!("cannot load the translation of `{name}`"))?,
+                origin,
+            ))
         };
         // The LDS that a translation needs for itself may be what does not fit.
         let is_crowded = lds == Lds::OnChip && kernel.lds_size > gpu.max_lds_bytes() / 2;
@@ -88,7 +116,7 @@ impl Loaded {
         Ok(outcome?.0)
     }
 
-    fn load(&self, bytes: Vec<u8>, lds: Lds) -> Result<Substitute> {
+    fn load(&self, bytes: Arc<[u8]>, lds: Lds) -> Result<Substitute> {
         const FULL_PROFILE: u32 = 1;
         let kernel = CodeObject::parse(&bytes)?.kernels().first().cloned().context("it has no kernel")?;
         let mut imports = vec![(IMAGE_SYMBOL, self.delta.wrapping_add(image_start(self.foreign.object()?)))];
@@ -100,7 +128,7 @@ impl Loaded {
         let (delta, _) = unsafe {
             check(api::executable_create(FULL_PROFILE, 0, ptr::null(), &mut executable), "create an executable")?;
             let (start, size) = (bytes.as_ptr(), bytes.len());
-            lock(&self.translations).push((executable, bytes));
+            lock(&self.translations).push((executable, bytes.clone()));
             for (symbol, address) in imports {
                 let symbol = CString::new(symbol)?;
                 check(api::define_variable(executable, self.agent, symbol.as_ptr(), address), "define a variable")?;

@@ -2,11 +2,16 @@
 
 #![expect(unsafe_code, reason = "speaks HSA's C interface")]
 
+mod backlog;
+mod cooperative_queues;
+mod counted_queues;
+mod described_queues;
 mod executables;
 mod loaded;
 mod packets;
 mod pool;
 mod presentation;
+mod queues;
 mod senders;
 
 use std::ffi::{c_char, c_void};
@@ -21,6 +26,14 @@ use crate::policy::{self, Policy};
 use crate::{contained, report};
 
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
+
+/// For ROCr after 7.2.
+const NEWER_QUEUE_HOOKS: [(usize, *const c_void); 4] = [
+    (api::COUNTED_QUEUE_ACQUIRE, counted_queues::acquire as _),
+    (api::COUNTED_QUEUE_RELEASE, counted_queues::release as _),
+    (api::QUEUE_INFO, queues::info as _),
+    (api::QUEUES_CREATE, described_queues::create as _),
+];
 
 /// Makes a loaded library a tool.
 #[unsafe(no_mangle)]
@@ -72,13 +85,14 @@ unsafe extern "C" fn OnLoad(tables: *const api::Root, _: u64, _: u64, _: *const 
             return Ok(false);
         };
         let mut hooks = vec![
-            (api::QUEUE_CREATE, packets::create_queue as *const c_void),
-            (api::QUEUE_DESTROY, senders::destroy_queue as _),
-            (api::QUEUE_RESERVE, senders::reserve as _),
+            (api::QUEUE_CREATE, queues::create as *const c_void),
+            (api::QUEUE_DESTROY, queues::destroy as _),
+            (api::SHUT_DOWN, queues::shut_down as _),
             (api::EXECUTABLE_LOAD, executables::load as _),
             (api::OLD_EXECUTABLE_LOAD, executables::load_object as _),
             (api::EXECUTABLE_DESTROY, executables::destroy as _),
         ];
+        hooks.extend(api::QUEUE_RESERVES.map(|slot| (slot, queues::reserve as _)));
         hooks.extend(readers::HOOKS);
         hooks.extend(policy.presented.iter().flat_map(|_| presentation::HOOKS));
         // SAFETY: ROCr passes its tables, and each hook has its slot's signature.
@@ -86,6 +100,9 @@ unsafe extern "C" fn OnLoad(tables: *const api::Root, _: u64, _: u64, _: *const 
             api::save(&*tables)?;
             ensure!(api::can_intercept_queues(), "this ROCm is too old to have its queues intercepted");
             api::install(&*tables, &hooks);
+            if api::has_extension(api::COUNTED_QUEUE_ACQUIRE) {
+                api::install_extensions(&*tables, &NEWER_QUEUE_HOOKS);
+            }
         }
         IS_STARTED.store(true, Ordering::Release);
         Ok(true)
@@ -97,6 +114,8 @@ unsafe extern "C" fn OnLoad(tables: *const api::Root, _: u64, _: u64, _: *const 
 #[unsafe(no_mangle)]
 extern "C" fn OnUnload() {
     IS_STARTED.store(false, Ordering::Release);
+    cooperative_queues::forget_all();
+    counted_queues::forget_all();
     executables::forget_all();
     pool::forget_all();
     readers::forget_all();

@@ -10,12 +10,10 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::{ptr, thread};
 
-use super::api::{self, Handle};
+use super::api;
 use super::executables::has_shells;
+use super::queues::Header;
 use crate::lock;
-
-/// The offset of the doorbell in `hsa_queue_t`.
-const DOORBELL: usize = 16;
 
 struct Claim {
     indices: Range<u64>,
@@ -52,23 +50,24 @@ pub fn forget_all() {
     lock(&CLAIMS).clear();
 }
 
-pub unsafe extern "C" fn destroy_queue(queue: *mut c_void) -> api::Status {
-    lock(&CLAIMS).remove(&queue.addr());
-    // SAFETY: the caller's own argument.
-    unsafe { api::queue_destroy(queue) }
+pub fn is_watched(queue: *mut c_void) -> bool {
+    lock(&CLAIMS).contains_key(&queue.addr())
 }
 
-pub unsafe extern "C" fn reserve(queue: *mut c_void, count: u64) -> u64 {
-    // SAFETY: the caller's own arguments.
-    let first = unsafe { api::queue_reserve(queue, count) };
+/// To be called before the queue is destroyed.
+pub fn forget(queue: *mut c_void) {
+    lock(&CLAIMS).remove(&queue.addr());
+}
+
+/// Notes that this thread has reserved these places.
+pub fn claim(queue: *mut c_void, indices: Range<u64>) {
     if STATE.get() != State::Outside
         && has_shells()
         && let Some(claims) = lock(&CLAIMS).get_mut(&queue.addr())
     {
-        claims.push(Claim { indices: first..first + count, sender: this_thread(), is_refused: false });
+        claims.push(Claim { indices, sender: this_thread(), is_refused: false });
         STATE.set(STATE.get().max(State::HasClaims));
     }
-    first
 }
 
 /// Tells whether a launch will pass the refusal of this packet on to the program.
@@ -111,6 +110,6 @@ fn settle_claims() -> bool {
         let Some((queue, last)) = behind else { return is_refused };
         thread::yield_now();
         // SAFETY: the launch's stream keeps its queue. HIP may have put off ringing, and a second ring does no harm.
-        unsafe { api::signal_store(queue.byte_add(DOORBELL).cast::<Handle>().read(), last) };
+        unsafe { api::signal_store(Header::of(queue).doorbell, last) };
     }
 }
