@@ -60,8 +60,12 @@ impl Running {
     pub fn start(code: Arc<ResidentKernel>, packet: &Packet) -> Result<Self, Fault> {
         let Packet { grid, block, lds_size, scratch_size, .. } = *packet;
         let workgroups = [0, 1, 2].map(|axis| grid[axis].div_ceil(block[axis].max(1)));
-        // Tensile, rocWMMA and rocFFT access LDS out of range on purpose.
-        let launch = Launch { require_lds_in_range: false, ..Launch::new(workgroups, block, Vec::new()) };
+        // Tensile, rocWMMA and rocFFT access LDS out of range on purpose, and hipBLASLt's AMax lacks a barrier.
+        let launch = Launch {
+            require_lds_in_range: false,
+            leave_barriers_in_step: true,
+            ..Launch::new(workgroups, block, Vec::new())
+        };
         let processor = code.module.target.processor;
         launch
             .validate_shape(&code.kernel, processor)

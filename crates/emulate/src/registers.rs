@@ -114,6 +114,8 @@ impl Layout {
     pub fn home(&self, register: Reg) -> Result<Home, FaultKind> {
         let beyond = |allocated| Err(FaultKind::UnallocatedRegister { register: self.name(register), allocated });
         let row = |index: u32| Ok(Home::Row(Row(self.blocks * (1 + index))));
+        // In a unified file, the VGPRs after the accumulation offset are the AGPRs. hipBLASLt's softmax relies on that.
+        let reach = self.vgprs + if self.processor.has_unified_registers() { self.accumulators } else { 0 };
         match register {
             Reg::Scc => Ok(Home::Slot(Slot::SCC)),
             Reg::Mode => Ok(Home::Slot(Slot::MODE)),
@@ -124,8 +126,8 @@ impl Layout {
             Reg::Vector(index) => match self.accumulator(index) {
                 Some(index) if index < self.accumulators => row(self.vgprs + index),
                 Some(_) => beyond(self.accumulators),
-                None if u32::from(index) < self.vgprs => row(index.into()),
-                None => beyond(self.vgprs),
+                None if u32::from(index) < reach => row(index.into()),
+                None => beyond(reach),
             },
         }
     }

@@ -110,7 +110,7 @@ impl Schedule {
         order: &mut SmallRng,
         budget: u64,
     ) -> Result<Progress, Stop> {
-        let mut turns = Vec::new();
+        let (mut turns, is_in_step) = (Vec::new(), machine.dispatch.launch.leave_barriers_in_step);
         while machine.stats.instructions < budget {
             while self.resident.len() < self.limit && self.started < self.total {
                 self.resident.push(Workgroup::new(self.started, program.layout, machine));
@@ -124,7 +124,10 @@ impl Schedule {
             let changes = machine.changes;
             turns.clear();
             for (position, workgroup) in self.resident.iter().enumerate() {
-                turns.extend((0..workgroup.waves.len()).map(|wave| (position, wave)));
+                // Waves that leave a barrier in step all do so in one round.
+                let sits_out = |wave: &Wave| is_in_step && wave.is_blocked(&workgroup.shared.barrier);
+                let waves = workgroup.waves.iter().enumerate().filter(|(_, wave)| !sits_out(wave));
+                turns.extend(waves.map(|(wave, _)| (position, wave)));
             }
             turns.shuffle(order);
             for &(position, wave) in &turns {

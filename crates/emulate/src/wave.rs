@@ -20,6 +20,8 @@ use crate::{FaultKind, Jitter, Module, Probe, Stats, float};
 const CYCLES_PER_INSTRUCTION: u64 = 4;
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
+/// The shortest turn of a wave that leaves a barrier in step with the others, unless it waits for memory before.
+const TURN_AFTER_BARRIER: u32 = 64;
 
 /// What all waves of a dispatch share.
 pub struct Machine<'a> {
@@ -141,8 +143,11 @@ impl Wave {
         {
             return Ok(());
         }
+        let is_in_step = machine.dispatch.launch.leave_barriers_in_step && matches!(self.status, Status::AtBarrier(_));
+        let end =
+            machine.stats.instructions + u64::from(if is_in_step { budget.max(TURN_AFTER_BARRIER) } else { budget });
+        let mut has_accessed = false;
         self.status = Status::Running;
-        let end = machine.stats.instructions + u64::from(budget);
         while machine.stats.instructions < end && self.status == Status::Running {
             let Some(prepared) = program.prepared(self.point) else {
                 program.prepare(machine.module, self.point)?;
@@ -152,6 +157,12 @@ impl Wave {
                 probe.execute(program.address(self.point), self.number, self.registers.exec() != 0);
             }
             self.execute(prepared, shared, machine)?;
+            if is_in_step {
+                has_accessed |= !prepared.counters.is_empty();
+                if has_accessed && matches!(prepared.steps.last(), Some(Step::Wait(..))) {
+                    self.status = Status::Sleeping;
+                }
+            }
             let edge = match prepared.exit {
                 Exit::Always(edge) => edge,
                 Exit::Branch { condition, taken, .. } if self.registers[condition] != 0 => taken,

@@ -188,8 +188,10 @@ fn stores_outstanding_at_a_barrier_fault_only_on_request() {
 fn a_register_beyond_the_allocation_faults() {
     let beyond = |register: &str, allocated| FaultKind::UnallocatedRegister { register: register.into(), allocated };
     for processor in PROCESSORS {
-        passes(processor, "v_mov_b32 v15, 0");
-        assert_eq!(fault(processor, "v_mov_b32 v16, 0").kind, beyond("v16", 16));
+        let allocated = if processor.has_unified_registers() { 24 } else { 16 };
+        passes(processor, &format!("v_mov_b32 v{}, 0", allocated - 1));
+        let register = format!("v{allocated}");
+        assert_eq!(fault(processor, &format!("v_mov_b32 {register}, 0")).kind, beyond(&register, allocated));
     }
     passes(GFX942, "v_accvgpr_write_b32 a7, 0");
     assert_eq!(fault(GFX942, "v_accvgpr_read_b32 v2, a8").kind, beyond("a8", 8));

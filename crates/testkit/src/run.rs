@@ -98,6 +98,11 @@ impl<'a> Run<'a> {
         self
     }
 
+    pub fn leave_barriers_in_step(mut self) -> Self {
+        self.launch.leave_barriers_in_step = true;
+        self
+    }
+
     pub fn args(self, args: impl IntoIterator<Item = Arg>) -> Self {
         Self { args: args.into_iter().collect(), ..self }
     }

@@ -14,6 +14,10 @@ const SLOTS: u32 = 4096;
 /// ROCr's queues share one event, so one thread can take the wake-up that another needs. ROCr looks at its signals
 /// again after any wait, and goes by its own clock, so ending a wait early is harmless.
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
+/// When several signals share an event, ROCr's handler thread waits with [`FIRST_AGE`] each time. That ends at once, so
+/// the thread would spin on a core that the emulator needs.
+const SHORTEST_WAIT: Duration = Duration::from_millis(1);
+const FIRST_AGE: u64 = 1;
 
 struct Event {
     is_set: bool,
@@ -52,7 +56,7 @@ impl Events {
         let mut table = self.table();
         let after_last = table.last_key_value().map_or(1, |(id, _)| id + 1);
         let id = (after_last..SLOTS).chain(1..SLOTS).find(|id| !table.contains_key(id)).ok_or(Errno::NOSPC)?;
-        table.insert(id, Event { is_set: false, resets_itself, age: 1 });
+        table.insert(id, Event { is_set: false, resets_itself, age: FIRST_AGE });
         Ok(id)
     }
 
@@ -88,6 +92,12 @@ impl Events {
     pub fn wait(&self, awaited: &mut [Awaited], needs_all: bool, timeout: Duration) -> Result<bool> {
         let deadline = Instant::now() + timeout.min(LONGEST_WAIT);
         let mut table = self.table();
+        if awaited.iter().any(|it| it.age == FIRST_AGE)
+            && awaited.iter().all(|it| table.get(&it.id).is_some_and(|it| !it.is_set))
+        {
+            (table, _) =
+                self.changed.wait_timeout(table, timeout.min(SHORTEST_WAIT)).unwrap_or_else(PoisonError::into_inner);
+        }
         loop {
             let mut set = 0;
             for Awaited { id, age } in &*awaited {

@@ -20,3 +20,4 @@ mod queue;
 mod stop;
 mod sysfs;
 mod view;
+mod waits;

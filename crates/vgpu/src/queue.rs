@@ -24,7 +24,7 @@ const COMMANDS: u8 = 1;
 const BARRIER_VALUE: u8 = 2;
 
 /// Offsets in `amd_signal_t`.
-const SIGNAL_VALUE: u64 = 8;
+pub const SIGNAL_VALUE: u64 = 8;
 const SIGNAL_MAILBOX: u64 = 16;
 const SIGNAL_EVENT: u64 = 24;
 const SIGNAL_TIMES: [u64; 2] = [32, 40];
@@ -137,11 +137,13 @@ fn barrier_value(memory: &Memory, &[_, signal, expected, mask, condition, ..]: &
     if signal == 0 {
         return Ok(Progress::Finished);
     }
-    let order = (value(memory, signal)? & mask).cast_signed().cmp(&expected.cast_signed());
-    let conditions = [order.is_eq(), order.is_ne(), order.is_lt(), order.is_ge()];
-    let is_open =
-        conditions.get(condition as u32 as usize).ok_or_else(|| Stop::failed("a barrier has no valid condition"))?;
-    Ok(finished_if(*is_open))
+    let is_open = satisfies((value(memory, signal)? & mask).cast_signed(), condition as u32, expected.cast_signed());
+    is_open.map(finished_if).ok_or_else(|| Stop::failed("a barrier has no valid condition"))
+}
+
+/// `None` unless the condition is an `hsa_signal_condition_t`.
+pub fn satisfies(value: i64, condition: u32, expected: i64) -> Option<bool> {
+    [value == expected, value != expected, value < expected, value >= expected].get(condition as usize).copied()
 }
 
 fn complete(memory: &Memory, events: &Events, signal: u64, started: u64) -> Result<(), Stop> {

@@ -46,6 +46,8 @@ pub struct Layout {
     vectors: usize,
     /// How many of those are not accumulation registers.
     plain_vectors: usize,
+    /// How many can be named as VGPRs. In a unified file, those after the plain ones are the accumulation registers.
+    reach: usize,
     wave: WaveSize,
     /// For a vector register, its shadowed lanes and their variables.
     slots: FxHashMap<u16, Vec<(u64, usize)>>,
@@ -59,12 +61,14 @@ impl Layout {
             kernel.descriptor.accum_offset(processor).map_or(allocated, |it| allocated.min(it as usize));
         let vectors = if processor == Processor::GFX908 { 2 * allocated } else { allocated };
         let (wave, slots) = (kernel.wave_size, FxHashMap::default());
-        let mut layout = Self { vectors, plain_vectors, wave, slots, len: FIRST_VECTOR + vectors };
+        let mut layout = Self { vectors, plain_vectors, reach: allocated, wave, slots, len: FIRST_VECTOR + vectors };
         for ops in program.instructions.iter().map(|instruction| &instruction.lifted.ops) {
             for op in ops {
                 if let Kind::WriteLane(register) = op.kind
                     && let Kind::Const(lane) = ops[op.args[1].index()].kind
                     && layout.slot(register, lane).is_none()
+                    // A register with a second name could change behind its slot.
+                    && usize::from(register) < plain_vectors
                 {
                     layout.slots.entry(register).or_default().push((lane, layout.len));
                     layout.len += 1;
@@ -103,7 +107,7 @@ impl Layout {
         let has_accumulators = self.plain_vectors < self.vectors;
         let (first, index, end) = match index.checked_sub(Reg::FIRST_ACCUMULATOR) {
             Some(index) if has_accumulators => (self.plain_vectors, index, self.vectors),
-            _ => (0, index, self.plain_vectors),
+            _ => (0, index, self.reach),
         };
         Some(first + usize::from(index)).filter(|&at| at < end).map(|at| FIRST_VECTOR + at)
     }
@@ -147,7 +151,7 @@ impl Builder<'_> {
             Reg::Scc => Ok(SCC),
             Reg::Mode => Ok(MODE),
             Reg::Vector(index) => self.layout.vector(index).ok_or_else(|| {
-                let vectors = self.layout.plain_vectors;
+                let vectors = self.layout.reach;
                 Refused::at(self.origin, format!("v{index} lies beyond the kernel's {vectors} vector registers"))
             }),
         }

@@ -7,5 +7,6 @@ mod lanes;
 mod lds_in_memory;
 mod lds_range;
 mod memory;
+mod registers;
 mod routes;
 mod support;
