@@ -29,6 +29,10 @@ pub fn message(text: impl Display) {
     let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
 }
 
+pub fn warn(text: impl Display) {
+    message(format_args!("warning: {text}"));
+}
+
 /// Escapes control characters, so that a name from a file cannot drive the terminal.
 pub fn printable(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

@@ -30,7 +30,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let shards = Shards { folder: args.input_shards_dir, config: args.config, component: args.component };
     let done = artifact::recombine(&shards, &args.output_dir).map_err(failure)?;
-    done.warnings.iter().for_each(|warning| output::message(format_args!("warning: {warning}")));
+    done.warnings.iter().for_each(output::warn);
     output::print(|out| {
         for (name, parts) in &done.outputs {
             writeln!(out, "{name}: {}", count(parts.len(), "part"))?;

@@ -53,9 +53,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let artifacts = match &args.batch_artifact_parent_dir {
         Some(parent) => Artifact::all_in(parent).map_err(failure)?,
-        None => {
-            Vec::from_iter(args.artifact_dir.zip(args.artifact_prefix).map(|(folder, name)| Artifact { folder, name }))
-        }
+        None => Vec::from_iter(
+            args.artifact_dir.zip(args.artifact_prefix).map(|(folder, name)| Artifact::new(folder, name)),
+        ),
     };
     let options = Options {
         output: args.output_dir,
@@ -67,6 +67,7 @@ pub fn run(args: Args) -> Result<()> {
         let title = printable(&artifact.name);
         if args.check {
             let proof = artifact::check(artifact, &options).map_err(failure)?;
+            proof.warnings.iter().for_each(output::warn);
             let (wrappers, objects) = (count(proof.wrappers, "wrapper"), count(proof.code_objects, "code object"));
             let files = count(proof.files, "file");
             output::print(|out| Ok(writeln!(out, "{title}: {wrappers}, {objects} and {files} match the input")?))?;
@@ -90,7 +91,7 @@ pub fn failure(error: Error) -> Failure {
 /// Prints the table of sizes under a title.
 pub fn print_report(title: &str, report: &Report, is_verbose: bool) -> Result<()> {
     report.details.iter().filter(|_| is_verbose).for_each(output::message);
-    report.warnings.iter().for_each(|warning| output::message(format_args!("warning: {warning}")));
+    report.warnings.iter().for_each(output::warn);
     output::print(|out| {
         writeln!(out, "{title}")?;
         write_cells(out, ["target", "code objects", "files", "before", "after"])?;

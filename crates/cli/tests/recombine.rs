@@ -33,12 +33,14 @@ fn shards() -> Folder {
 }
 
 #[test]
-fn each_group_gets_its_processors_code_and_their_families_files_and_the_host_part_is_the_primary_shards() {
+fn each_group_gets_its_processors_code_and_their_families_files_and_the_primary_shards_host_files_win() {
     let folder = shards();
     let output = folder.command(RECOMBINE).output().unwrap();
-    let warnings = "warning: shards/a/my_lib_gfx12_0: it is in no group\n";
+    let warnings = "warning: shards/a/my_lib_gfx12_0: it is in no group\n\
+                    warning: shards/a/my_lib_generic/p/built_by: it differs from shards/b/my_lib_generic/p/built_by, \
+                    which is taken in its place\n";
     assert_eq!(String::from_utf8(output.stderr).unwrap(), warnings);
-    assert_eq!(folder.succeed(RECOMBINE), "my_lib_cdna: 4 parts\nmy_lib_generic: 1 part\nmy_lib_gfx110X: 2 parts\n");
+    assert_eq!(folder.succeed(RECOMBINE), "my_lib_cdna: 4 parts\nmy_lib_generic: 2 parts\nmy_lib_gfx110X: 2 parts\n");
     assert_eq!(folder.read("out/my_lib_generic/p/built_by"), b"b");
     assert_eq!(folder.read("out/my_lib_gfx110X/p/lib/aotriton.images/amd-gfx11xx/a.aks2"), b"family");
     assert_eq!(folder.read("out/my_lib_cdna/artifact_manifest.txt"), b"p\n");
@@ -53,6 +55,46 @@ fn each_group_gets_its_processors_code_and_their_families_files_and_the_host_par
         };
         assert!(code("out/my_lib_generic", "new") == code("in", "old"), "{arch}");
     }
+}
+
+#[test]
+fn a_file_that_only_another_shards_generic_part_has_is_kept() {
+    let folder = shards();
+    folder.write("shards/a/my_lib_generic/p/share/unknown_gfx90a.bin", b"tuning");
+    symlink("unknown_gfx90a.bin", folder.path("shards/a/my_lib_generic/p/share/link")).unwrap();
+    folder.write("shards/a/my_lib_generic/artifact_manifest.txt", b"p\nq\n");
+    folder.write("shards/a/my_lib_generic/q/file", b"text");
+    folder.succeed(RECOMBINE);
+    assert_eq!(folder.read("out/my_lib_generic/p/share/link"), b"tuning");
+    assert_eq!(folder.read("out/my_lib_generic/q/file"), b"text");
+    assert_eq!(folder.read("out/my_lib_generic/artifact_manifest.txt"), b"p\nq\n");
+}
+
+#[test]
+fn shards_that_cannot_share_a_catalogue_or_a_host_binary_are_refused() {
+    let folder = shards();
+    std::fs::create_dir(folder.path("out")).unwrap();
+    let catalogue = |shard: &str| format!("shards/{shard}/my_lib_generic/p/lib/hipblaslt/library/Mapping.dat");
+    folder.write(&catalogue("a"), b"one");
+    folder.write(&catalogue("b"), b"other");
+    assert!(folder.fail(1, RECOMBINE).contains("each build's kernels need their own copy"));
+
+    folder.write("in/p/lib/libmulti.so", &fixture("fat/libone.so"));
+    folder.succeed("split --artifact-dir in --artifact-prefix my_lib --output-dir shards/a --gpu-targets gfx90a");
+    assert!(folder.fail(1, RECOMBINE).contains("number their bundles differently"));
+
+    std::fs::remove_file(folder.path("shards/a/my_lib_generic/artifact_manifest.txt")).unwrap();
+    assert!(folder.fail(1, RECOMBINE).contains("a/my_lib_generic/artifact_manifest.txt: No such file"));
+}
+
+#[test]
+fn a_group_that_no_shard_serves_any_more_loses_its_old_package() {
+    let folder = shards();
+    folder.succeed(RECOMBINE);
+    std::fs::remove_dir_all(folder.path("shards/b")).unwrap();
+    configure(&folder, r#""primary_shard": "a""#);
+    folder.succeed(RECOMBINE);
+    assert_eq!(folder.list("out"), ["my_lib_cdna", "my_lib_generic"]);
 }
 
 #[test]

@@ -106,6 +106,73 @@ fn database_files_go_to_their_arches_and_other_targets_are_discarded() {
 }
 
 #[test]
+fn a_link_goes_to_the_arch_in_its_name_and_becomes_a_copy_if_it_leads_to_another() {
+    let folder = artifact(&[]);
+    folder.write(&format!("in/{TENSILE}/a_gfx1030.dat"), b"catalogue");
+    folder.write(&format!("in/{TENSILE}/gfx942/b.co"), b"code");
+    for (link, target) in [("b_gfx1030.dat", "a_gfx1030.dat"), ("a_gfx1031.dat", "b_gfx1030.dat"), ("gfx950", "gfx942")]
+    {
+        symlink(target, folder.path(&format!("in/{TENSILE}/{link}"))).unwrap();
+    }
+    let split = format!("{SPLIT} --split-databases rocblas");
+    folder.succeed(&split);
+    assert!(folder.path(&format!("out/demo_lib_gfx1030/{TENSILE}/b_gfx1030.dat")).is_symlink());
+    assert_eq!(folder.read(&format!("out/demo_lib_gfx1031/{TENSILE}/a_gfx1031.dat")), b"catalogue");
+    assert_eq!(folder.read(&format!("out/demo_lib_gfx950/{TENSILE}/gfx950/b.co")), b"code");
+    folder.succeed(&format!("{split} --check"));
+}
+
+#[test]
+fn a_second_split_removes_what_the_first_made_from_another_input_and_nothing_else() {
+    let folder = artifact(&["libone.so"]);
+    folder.write("in/artifact_manifest.txt", b"demo/stage\nextra\n");
+    folder.write("in/extra/rocblas/library/a_gfx908.dat", b"catalogue");
+    let split = format!("{SPLIT} --split-databases rocblas");
+    folder.succeed(&split);
+    folder.succeed(&split.replace("demo_lib", "demo_lib_test"));
+    folder.write("out/demo_lib_gfx1151/demo/stage/lib/not_split_yet.so", b"");
+    let before = folder.list("out");
+    folder.succeed(&format!("{split} --gpu-targets gfx1100"));
+    assert_eq!(folder.list("out"), before);
+
+    folder.write("in/artifact_manifest.txt", b"demo/stage\n");
+    fs::remove_dir_all(folder.path("in/extra")).unwrap();
+    assert!(folder.fail(1, &format!("{split} --check")).contains("it does not come from this input"));
+    fs::remove_dir_all(folder.path("in/demo/stage/share")).unwrap();
+    folder.write("in/demo/stage/lib/libone.so", &fixture("fat/libmulti.so"));
+    let split = format!("{split} --gpu-targets gfx1100");
+    let output = folder.command(&split).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("warning: out/demo_lib_gfx942: it is removed"));
+    let (others, own): (Vec<_>, Vec<_>) = folder.list("out").into_iter().partition(|name| name.contains("_test_"));
+    assert_eq!(own, ["demo_lib_generic", "demo_lib_gfx1100", "demo_lib_gfx1151"]);
+    assert!(others.iter().eq(before.iter().filter(|name| name.contains("_test_"))));
+    assert_eq!(folder.list("out/demo_lib_generic"), ["artifact_manifest.txt", "demo"]);
+    assert_eq!(folder.list("out/demo_lib_generic/demo/stage"), ["lib"]);
+}
+
+#[test]
+fn files_outside_the_manifests_folders_are_named() {
+    let folder = artifact(&[]);
+    folder.write("in/demo/beside/forgotten", b"");
+    for flags in ["", " --check"] {
+        let output = folder.command(&format!("{}{flags}", SPLIT.replace(" out ", " in/out "))).output().unwrap();
+        let warning = "warning: in/demo/beside/forgotten: it is left out, since no folder of the manifest holds it\n";
+        assert_eq!((output.status.code(), &*String::from_utf8_lossy(&output.stderr)), (Some(0), warning));
+    }
+}
+
+#[test]
+fn the_families_of_one_artifact_in_a_batch_add_up() {
+    let folder = artifact(&[]);
+    for (family, arch) in [("gfx94X", "gfx942"), ("gfx110X", "gfx1100")] {
+        folder.write(&format!("all/blas_{family}/artifact_manifest.txt"), b"stage");
+        folder.write(&format!("all/blas_{family}/stage/rocblas/library/a_{arch}.dat"), b"catalogue");
+    }
+    folder.succeed("split --batch-artifact-parent-dir all --output-dir out --split-databases rocblas");
+    assert_eq!(folder.list("out"), ["blas_generic", "blas_gfx1100", "blas_gfx942"]);
+}
+
+#[test]
 fn one_archive_serves_all_prefixes_of_an_untidy_manifest() {
     let folder = artifact(&["libone.so"]);
     folder.write("in/artifact_manifest.txt", "\u{feff}z/stage/\r\n\r\n absent \r\n./demo/stage\r\nz/stage".as_bytes());

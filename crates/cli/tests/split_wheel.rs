@@ -97,6 +97,7 @@ fn the_wheels_require_each_other_by_processor_and_family() {
         text(&format!("out/demo_device_{key}-1.0+rocm-py3-none-any/demo_device_{key}-1.0+rocm.dist-info/METADATA"))
     };
     assert!(device("gfx90a").ends_with("Demo-Kit == 1.0+rocm\nRequires-Dist: sdk-gfx90a==7\nRequires-Dist: numpy\n"));
+    assert!(device("gfx1100").contains("Requires-Dist: demo-device-gfx11 == 1.0+rocm\n"));
     assert!(device("gfx11").ends_with("Demo-Kit == 1.0+rocm\nRequires-Dist: numpy\n"));
     assert_eq!(folder.list("out/demo_device_gfx90a-1.0+rocm-py3-none-any/demo/.kpack").len(), 2);
 }
@@ -109,6 +110,19 @@ fn a_wheel_and_its_unpacked_form_give_the_same_bytes() {
     folder.succeed(&SPLIT.replace("in.whl", "in"));
     assert!(folder.read(&format!("{HOST}.whl")) == first);
     assert_eq!(folder.list("out").len(), 4);
+}
+
+#[test]
+fn a_second_split_removes_the_device_wheels_of_this_release_that_it_does_not_write() {
+    let folder = fat_wheel();
+    folder.succeed(SPLIT);
+    let first = folder.list("out");
+    folder.succeed(&format!("{SPLIT} --databases aotriton"));
+    assert_eq!(folder.list("out").len(), first.len() + 1);
+    let other_release = "demo_device_gfx11-0.9-py3-none-any.whl";
+    folder.write(&format!("out/{other_release}"), b"");
+    folder.succeed(SPLIT);
+    assert_eq!(Vec::from_iter(folder.list("out").into_iter().filter(|name| !first.contains(name))), [other_release]);
 }
 
 #[test]

@@ -51,6 +51,13 @@ impl Staging {
         merge(&self.path().join(name), &self.output.join(name), last)
     }
 
+    /// Removes what an earlier run has left in the output. Returns the warning that says so.
+    pub fn remove(&self, name: &str) -> Result<String> {
+        let old = self.output.join(name);
+        fs::rename(&old, self.path().join(format!("{name}.old"))).at(&old)?;
+        Ok(removal_warning(&old))
+    }
+
     /// Moves a file or folder to the output, in place of what is there.
     pub fn replace(&self, name: &str) -> Result<()> {
         let destination = self.output.join(name);
@@ -59,6 +66,10 @@ impl Staging {
         }
         self.merge(name, "")
     }
+}
+
+pub(crate) fn removal_warning(path: &Path) -> String {
+    format!("{}: it is removed, since it came from another input", path.display())
 }
 
 fn lock(folder: &Path) -> io::Result<File> {

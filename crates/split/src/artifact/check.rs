@@ -8,6 +8,7 @@ use memmap2::Mmap;
 use rayon::prelude::*;
 use waveport_container::kpack::{self, Archive};
 
+use super::stale::Stale;
 use super::{Artifact, GENERIC, Options, device_prefixes, manifest, part_of};
 use crate::error::{At, Result, invalid};
 use crate::host::SplitBinary;
@@ -16,18 +17,20 @@ use crate::scan::{Item, Kind};
 use crate::{Report, files, platform};
 
 /// What was compared and found right.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Proof {
     pub wrappers: usize,
     pub code_objects: usize,
     pub files: usize,
+    pub warnings: Vec<String>,
 }
 
 type Archives<'a> = BTreeMap<&'a str, (PathBuf, Archive<Mmap>)>;
 
 /// Fails with the first difference. It writes nothing.
 pub fn check(artifact: &Artifact, options: &Options) -> Result<Proof> {
-    let (prefixes, items) = artifact.scan(options, &mut Report::default())?;
+    let mut report = Report::default();
+    let (prefixes, items) = artifact.scan(options, &mut report)?;
     let keeps = |arch: &str| options.keeps(arch);
     let packer = artifact.packer(&keeps, options.translation.as_ref());
     let binaries = packer.binaries(&items)?;
@@ -38,22 +41,21 @@ pub fn check(artifact: &Artifact, options: &Options) -> Result<Proof> {
     for (arch, used) in device_prefixes(&items, &arches, options) {
         check_manifest(&artifact.part(&options.output, arch), used)?;
     }
-    let mut archives = Archives::new();
-    for (&arch, prefix) in &arches {
-        let path = artifact.archive(&options.output, arch, prefix);
-        let archive = Archive::parse(files::map(&path).at(&path)?).at(&path)?;
-        archives.insert(arch, (path, archive));
-    }
+    let archives = open_archives(artifact, options, &arches)?;
 
     let files = items.iter().filter(|item| !matches!(item.kind, Kind::Folder { .. }));
-    let mut proof = Proof { wrappers: 0, code_objects: 0, files: files.filter_map(|it| part_of(it, options)).count() };
-    let parts = parts_present(artifact, options)?;
+    let files = files.filter_map(|item| part_of(item, options)).count();
+    let mut proof = Proof { wrappers: 0, code_objects: 0, files, warnings: report.warnings };
+    let parts = artifact.parts_present(options)?;
     items.par_iter().try_for_each(|item| check_item(artifact, options, item, &parts))?;
     for binary in &binaries {
         proof.wrappers += check_host(binary, &binary.item.within(&generic))?;
         proof.code_objects += check_code(&packer, binary, &archives)?;
     }
-    Ok(proof)
+    match Stale::find(artifact, options, &prefixes, &items, &binaries)?.first() {
+        Some(path) => Err(invalid(path, "it does not come from this input")),
+        None => Ok(proof),
+    }
 }
 
 fn check_manifest<'a>(part: &Path, prefixes: impl IntoIterator<Item = &'a str>) -> Result<()> {
@@ -62,35 +64,52 @@ fn check_manifest<'a>(part: &Path, prefixes: impl IntoIterator<Item = &'a str>) 
     missing.map_or(Ok(()), |prefix| Err(invalid(&part.join(manifest::NAME), format!("it does not list {prefix}"))))
 }
 
-/// The output's folders for this artifact. Those of an artifact with a longer name are not among them.
-fn parts_present(artifact: &Artifact, options: &Options) -> Result<BTreeSet<String>> {
-    let input = artifact.folder.canonicalize().at(&artifact.folder)?;
-    let entries = fs::read_dir(&options.output).at(&options.output)?.flatten();
-    let outputs = entries.filter(|entry| entry.path().canonicalize().is_ok_and(|path| path != input));
-    let parts =
-        outputs.filter_map(|it| Some(it.file_name().to_str()?.strip_prefix(&artifact.part_name(""))?.to_owned()));
-    Ok(parts.filter(|part| part == GENERIC || part.starts_with("gfx")).collect())
+/// Proves one device's part, whether or not `options` keep its arch.
+pub(super) fn device_part(
+    artifact: &Artifact,
+    options: &Options,
+    items: &[Item],
+    binaries: &[Binary<'_>],
+    key: &str,
+) -> Result<()> {
+    let part = artifact.part(&options.output, key);
+    items.iter().filter(|item| item.arch() == Some(key)).try_for_each(|item| check_copy(item, &item.within(&part)))?;
+    let keeps = |arch: &str| arch == key;
+    let packer = artifact.packer(&keeps, options.translation.as_ref());
+    let archives = open_archives(artifact, options, &packer.arches(binaries))?;
+    binaries.iter().try_for_each(|binary| check_code(&packer, binary, &archives).map(drop))
+}
+
+fn open_archives<'a>(artifact: &Artifact, options: &Options, arches: &BTreeMap<&'a str, &str>) -> Result<Archives<'a>> {
+    let open = |(&arch, prefix): (&&'a str, &&str)| {
+        let path = artifact.archive(&options.output, arch, prefix);
+        let archive = Archive::parse(files::map(&path).at(&path)?).at(&path)?;
+        Ok((arch, (path, archive)))
+    };
+    arches.iter().map(open).collect()
 }
 
 fn check_item(artifact: &Artifact, options: &Options, item: &Item, parts: &BTreeSet<String>) -> Result<()> {
     let Some(own) = part_of(item, options) else { return Ok(()) };
     let place = |part: &str| item.within(&artifact.part(&options.output, part));
     let copy = place(own);
-    let bytes = |path: &Path| files::map(path).at(path);
-    let same_mode = || Ok(platform::mode(&copy.symlink_metadata().at(&copy)?) == platform::mode(&item.metadata));
-    let is_same = match item.kind {
-        Kind::Folder { is_empty: true } if !copy.is_dir() => return Err(invalid(&copy, "this folder is missing")),
-        Kind::Folder { .. } => return Ok(()),
-        Kind::Link => fs::read_link(&copy).at(&copy)? == fs::read_link(&item.source).at(&item.source)?,
-        Kind::Fat(_) => same_mode()?,
-        Kind::Plain | Kind::Database(_) => same_mode()? && *bytes(&copy)? == *bytes(&item.source)?,
-    };
-    if !is_same {
-        return Err(invalid(&copy, format!("it differs from {}", item.source.display())));
-    }
-    let second =
-        parts.iter().filter(|&part| part != own).map(|part| place(part)).find(|it| it.symlink_metadata().is_ok());
+    check_copy(item, &copy)?;
+    let others = parts.iter().filter(|&part| part != own && !matches!(item.kind, Kind::Folder { .. }));
+    let second = others.map(|part| place(part)).find(|it| it.symlink_metadata().is_ok());
     second.map_or(Ok(()), |second| Err(invalid(&second, format!("it belongs only at {}", copy.display()))))
+}
+
+fn check_copy(item: &Item, copy: &Path) -> Result<()> {
+    let bytes = |path: &Path| files::map(path).at(path);
+    let same_mode = || Ok(platform::mode(&copy.symlink_metadata().at(copy)?) == platform::mode(&item.metadata));
+    let is_same = match item.kind {
+        Kind::Folder { is_empty: true } if !copy.is_dir() => return Err(invalid(copy, "this folder is missing")),
+        Kind::Folder { .. } => true,
+        Kind::Link { .. } => fs::read_link(copy).at(copy)? == fs::read_link(&item.source).at(&item.source)?,
+        Kind::Fat(_) => same_mode()?,
+        Kind::Plain | Kind::Database(_) => same_mode()? && *bytes(copy)? == *bytes(&item.source)?,
+    };
+    if is_same { Ok(()) } else { Err(invalid(copy, format!("it differs from {}", item.source.display()))) }
 }
 
 /// Returns the number of wrappers.

@@ -1,8 +1,10 @@
 //! `artifact_manifest.txt`: the folders of an artifact, one on each line.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
+
+use walkdir::WalkDir;
 
 use crate::error::{At, Result, invalid};
 use crate::files;
@@ -10,6 +12,8 @@ use crate::files;
 pub(super) const NAME: &str = "artifact_manifest.txt";
 
 const MAX_SIZE: usize = 16 << 20;
+/// More files outside the prefixes than this are only counted.
+const MAX_OMISSIONS_NAMED: usize = 50;
 
 /// The distinct prefixes, in the manifest's order.
 pub(super) fn read(artifact: &Path) -> Result<Vec<String>> {
@@ -30,6 +34,28 @@ pub(super) fn read(artifact: &Path) -> Result<Vec<String>> {
         }
     }
     Ok(prefixes)
+}
+
+/// A warning for each of an artifact's files that lies in no prefix. `output` may be a folder of the artifact.
+pub(super) fn omissions(artifact: &Path, prefixes: &[String], output: &Path) -> Result<Vec<String>> {
+    let (root, output) = (artifact.canonicalize().at(artifact)?, files::resolve(output)?);
+    let is_outside = |path: &Path| {
+        path != Path::new(NAME) && root.join(path) != output && prefixes.iter().all(|prefix| path != Path::new(prefix))
+    };
+    let walk = WalkDir::new(artifact).min_depth(1).sort_by_file_name().into_iter();
+    let mut warnings = Vec::new();
+    for entry in walk.filter_entry(|entry| entry.path().strip_prefix(artifact).is_ok_and(is_outside)) {
+        let entry = entry.map_err(io::Error::from).at(artifact)?;
+        if !entry.file_type().is_dir() {
+            warnings
+                .push(format!("{}: it is left out, since no folder of the manifest holds it", entry.path().display()));
+        }
+    }
+    if let total @ MAX_OMISSIONS_NAMED.. = warnings.len() {
+        warnings.truncate(MAX_OMISSIONS_NAMED);
+        warnings.push(format!("{}: {total} files are left out in all", artifact.display()));
+    }
+    Ok(warnings)
 }
 
 pub(super) fn write(artifact: &Path, prefixes: &[String]) -> Result<()> {

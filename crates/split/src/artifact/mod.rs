@@ -2,15 +2,18 @@
 
 mod check;
 mod manifest;
+mod merge;
 mod recombine;
+mod stale;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use check::{Proof, check};
 use rayon::prelude::*;
 pub use recombine::{Recombined, Shards, recombine};
+use stale::Stale;
 use waveport_container::kpack::Compression;
 use waveport_target::TargetId;
 
@@ -27,6 +30,8 @@ pub struct Artifact {
     pub folder: PathBuf,
     /// What the names of the output start with.
     pub name: String,
+    /// The other folders of its batch that have this name. Their output adds to its own.
+    siblings: Vec<PathBuf>,
 }
 
 #[derive(Clone, Default)]
@@ -55,11 +60,18 @@ pub fn split(artifact: &Artifact, options: &Options) -> Result<Report> {
     let archives = arches.iter().map(|(&arch, prefix)| (arch, artifact.archive(staging.path(), arch, prefix)));
     packer.run(&binaries, &archives.collect(), &artifact.part(staging.path(), GENERIC), &mut report)?;
     copy_the_rest(artifact, options, &items, staging.path(), &mut report)?;
-    publish(artifact, options, &staging, &prefixes, devices, &arches)?;
+    let _turn = staging.take_turn()?;
+    let stale = Stale::find(artifact, options, &prefixes, &items, &binaries)?;
+    report.warnings.extend(stale.warnings());
+    publish(artifact, options, &staging, &prefixes, devices, &arches, &stale)?;
     Ok(report)
 }
 
 impl Artifact {
+    pub fn new(folder: PathBuf, name: String) -> Self {
+        Self { folder, name, siblings: Vec::new() }
+    }
+
     /// Each `NAME_FAMILY` in a folder that has a manifest, apart from the generic ones.
     pub fn all_in(parent: &Path) -> Result<Vec<Self>> {
         let mut artifacts = Vec::new();
@@ -68,21 +80,26 @@ impl Artifact {
             if folder.join(manifest::NAME).exists() {
                 let parts = folder.file_name().and_then(|name| name.to_str()?.rsplit_once('_'));
                 let (name, family) = parts.ok_or_else(|| invalid(&folder, "its name is not NAME_FAMILY"))?;
-                artifacts.extend((family != GENERIC).then(|| Self { name: name.to_owned(), folder: folder.clone() }));
+                artifacts.extend((family != GENERIC).then(|| Self::new(folder.clone(), name.to_owned())));
             }
         }
         artifacts.sort_by(|a, b| a.folder.cmp(&b.folder));
+        let all = artifacts.clone();
+        for artifact in &mut artifacts {
+            let namesakes = all.iter().filter(|other| other.name == artifact.name && other.folder != artifact.folder);
+            artifact.siblings = namesakes.map(|other| other.folder.clone()).collect();
+        }
         if artifacts.is_empty() { Err(invalid(parent, "it holds no artifact to split")) } else { Ok(artifacts) }
     }
 
     fn scan(&self, options: &Options, report: &mut Report) -> Result<(Vec<String>, Vec<Item>)> {
-        let (prefixes, mut items) = self.list(report)?;
+        let (prefixes, mut items) = self.list(&options.output, report)?;
         scan::classify(&mut items, &options.databases)?;
         Ok((prefixes, items))
     }
 
     /// The prefixes that exist, and their contents. A file in nested prefixes belongs to the innermost.
-    fn list(&self, report: &mut Report) -> Result<(Vec<String>, Vec<Item>)> {
+    fn list(&self, output: &Path, report: &mut Report) -> Result<(Vec<String>, Vec<Item>)> {
         if !arch::is_plain_name(&self.name) {
             return Err(invalid(&self.folder, format!("`{}` cannot start the name of a folder", self.name)));
         }
@@ -103,6 +120,7 @@ impl Artifact {
                 return Err(invalid(&folder, "the manifest lists it, but it is a file or lies behind a symbolic link"));
             }
         }
+        report.warnings.extend(manifest::omissions(&self.folder, &prefixes, output)?);
         Ok((prefixes, items))
     }
 
@@ -124,6 +142,18 @@ impl Artifact {
 
     fn archive(&self, output: &Path, arch: &str, prefix: &str) -> PathBuf {
         self.part(output, arch).join(prefix).join(archive_name(&self.name, arch))
+    }
+
+    /// The keys of the output's folders for this artifact. An input in that folder is not among them.
+    fn parts_present(&self, options: &Options) -> Result<BTreeSet<String>> {
+        let inputs = self.siblings.iter().chain([&self.folder]).map(|folder| folder.canonicalize().at(folder));
+        let inputs = inputs.collect::<Result<Vec<_>>>()?;
+        let holds_no_input = |path: PathBuf| !inputs.iter().any(|input| input.starts_with(&path));
+        let entries = fs::read_dir(&options.output).at(&options.output)?.flatten();
+        let outputs = entries.filter(|entry| entry.path().canonicalize().is_ok_and(holds_no_input));
+        let keys =
+            outputs.filter_map(|it| Some(it.file_name().to_str()?.strip_prefix(&self.part_name(""))?.to_owned()));
+        Ok(keys.filter(|key| key == GENERIC || arch::is_key(key)).collect())
     }
 
     fn check_apart_from<'a>(
@@ -150,10 +180,7 @@ impl Options {
 
 /// The part of the output that an item goes to, unless it is discarded.
 fn part_of<'a>(item: &'a Item, options: &Options) -> Option<&'a str> {
-    match &item.kind {
-        Kind::Database(arch) => options.keeps(arch).then_some(arch),
-        _ => Some(GENERIC),
-    }
+    item.arch().map_or(Some(GENERIC), |arch| options.keeps(arch).then_some(arch))
 }
 
 fn no_wanted_code(artifact: &Artifact, options: &Options, binaries: &[Binary<'_>]) -> crate::Error {
@@ -187,7 +214,7 @@ fn copy_the_rest(
 ) -> Result<()> {
     let place = |item: &Item| Some(item.within(&artifact.part(root, part_of(item, options)?)));
     for item in items {
-        if let Kind::Database(arch) = &item.kind {
+        if let Some(arch) = item.arch() {
             report.add_database_file(item, arch, place(item).is_some());
         }
     }
@@ -200,7 +227,7 @@ fn copy_items(items: &[Item], place: impl Fn(&Item) -> Option<PathBuf> + Sync) -
         let Some(place) = place(item) else { return Ok(()) };
         match item.kind {
             Kind::Plain | Kind::Database(_) => files::copy(&item.source, &place),
-            Kind::Link => {
+            Kind::Link { .. } => {
                 files::create_parent(&place).and_then(|()| platform::copy_link(&item.source, &place).at(&place))
             }
             Kind::Folder { is_empty } if is_empty || item.path.as_os_str().is_empty() => {
@@ -226,8 +253,13 @@ fn publish(
     prefixes: &[String],
     devices: BTreeMap<&str, Vec<&str>>,
     archives: &BTreeMap<&str, &str>,
+    stale: &Stale,
 ) -> Result<()> {
-    let _turn = staging.take_turn()?;
+    let generic = artifact.part(&options.output, GENERIC);
+    if !generic.is_symlink() && generic.join(manifest::NAME).exists() {
+        fs::remove_file(generic.join(manifest::NAME)).at(&generic)?;
+    }
+    stale.remove()?;
     manifest::write(&artifact.part(staging.path(), GENERIC), prefixes)?;
     for (arch, used) in &devices {
         let old = artifact.part(&options.output, arch);
@@ -237,10 +269,6 @@ fn publish(
             merged.sort();
         }
         manifest::write(&artifact.part(staging.path(), arch), &merged)?;
-    }
-    let generic = artifact.part(&options.output, GENERIC);
-    if !generic.is_symlink() && generic.join(manifest::NAME).exists() {
-        fs::remove_file(generic.join(manifest::NAME)).at(&generic)?;
     }
     devices.into_keys().chain([GENERIC]).try_for_each(|arch| staging.merge(&artifact.part_name(arch), manifest::NAME))
 }

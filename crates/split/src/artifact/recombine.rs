@@ -1,17 +1,16 @@
 //! Gathers the parts that several builds have split into one generic artifact, and one for each group of GPUs.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::{Artifact, GENERIC, copy_items, manifest};
+use super::merge::{self, Rules};
+use super::{Artifact, GENERIC, manifest};
 use crate::error::{At, Result, invalid};
-use crate::scan::{Item, Kind};
 use crate::staging::Staging;
-use crate::{Report, arch, files};
+use crate::{arch, files};
 
 #[derive(Clone, Debug)]
 pub struct Shards {
@@ -65,20 +64,36 @@ pub fn recombine(shards: &Shards, output: &Path) -> Result<Recombined> {
     }
     let parts = parts(shards, &config.primary_shard)?;
     let (staging, mut done) = (Staging::create(output)?, Recombined::default());
-    for name in parts.iter().map(|part| &part.artifact.name).collect::<BTreeSet<_>>() {
+    let names: BTreeSet<_> = parts.iter().map(|part| &part.artifact.name).collect();
+    for &name in &names {
         let own: Vec<&Part> = parts.iter().filter(|part| part.artifact.name == *name).collect();
         for (group, members) in config.assign(name, &own, &shards.folder, &mut done.warnings)? {
-            let Validation { error_on_duplicate_device_code, .. } = config.validation;
-            let must_agree = group == GENERIC || error_on_duplicate_device_code != Some(false);
             let folder = format!("{name}_{group}");
-            merge(&members, must_agree, &staging.path().join(&folder))?;
+            let rules = config.validation.rules(group == GENERIC);
+            let artifacts = members.iter().map(|part| &part.artifact);
+            done.warnings.extend(merge::run(artifacts, rules, &staging.path().join(&folder))?);
             done.outputs.insert(folder, members.iter().map(|part| part.artifact.folder.clone()).collect());
         }
     }
     let _turn = staging.take_turn()?;
+    // A group that gets nothing now may have an earlier run's kernels.
+    for folder in names.iter().flat_map(|name| config.architecture_groups.keys().map(move |it| format!("{name}_{it}")))
+    {
+        if !done.outputs.contains_key(&folder) && output.join(&folder).join(manifest::NAME).exists() {
+            done.warnings.push(staging.remove(&folder)?);
+        }
+    }
     let (generic, others): (Vec<_>, Vec<_>) = done.outputs.keys().partition(|name| name.ends_with(GENERIC));
     others.into_iter().chain(generic).try_for_each(|name| staging.replace(name))?;
     Ok(done)
+}
+
+impl Validation {
+    fn rules(&self, is_generic: bool) -> Rules {
+        let kernels_must_agree = self.error_on_duplicate_device_code != Some(false);
+        let all_must_agree = if is_generic { self.verify_generic_artifacts_match } else { kernels_must_agree };
+        Rules { all_must_agree, kernels_must_agree }
+    }
 }
 
 impl Config {
@@ -101,7 +116,7 @@ impl Config {
         shards: &Path,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<(&'a str, Vec<&'a Part>)>> {
-        let (mut generic, devices): (Vec<&Part>, Vec<&Part>) = parts.iter().partition(|part| part.arch == GENERIC);
+        let (generic, devices): (Vec<&Part>, Vec<&Part>) = parts.iter().partition(|part| part.arch == GENERIC);
         if !generic.first().is_some_and(|part| part.is_primary) {
             let primary = shards.join(&self.primary_shard);
             let cause = match primary.is_dir() {
@@ -110,7 +125,6 @@ impl Config {
             };
             return Err(invalid(&primary, cause));
         }
-        generic.retain(|part| part.is_primary || self.validation.verify_generic_artifacts_match);
         let serves = |part: &Part, processor: &String| arch::serves(&part.arch, &arch::base(processor).to_lowercase());
         let mut outputs = vec![(GENERIC, generic)];
         for (group, Group { architectures }) in self.architecture_groups.iter().filter(|_| !devices.is_empty()) {
@@ -141,12 +155,18 @@ fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
 fn parts(shards: &Shards, primary: &str) -> Result<Vec<Part>> {
     let mut parts = Vec::new();
     for shard in folders(&shards.folder)? {
-        for folder in folders(&shard)?.into_iter().filter(|folder| folder.join(manifest::NAME).exists()) {
+        for folder in folders(&shard)? {
             // A family's name can hold an underscore too.
             let whole = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let end = whole.strip_suffix("_generic").map(str::len).or_else(|| whole.rfind("_gfx"));
+            // A part without its manifest is from a split that did not finish, and fails when it is read.
+            let is_named_as_part =
+                end.is_some_and(|end| whole[end + 1..] == *GENERIC || arch::is_key(&whole[end + 1..]));
+            if !is_named_as_part && !folder.join(manifest::NAME).exists() {
+                continue;
+            }
             let end = end.ok_or_else(|| invalid(&folder, "its name is not NAME_generic or NAME_ARCH"))?;
-            let (artifact, arch) = (Artifact { folder, name: whole[..end].into() }, whole[end + 1..].into());
+            let (artifact, arch) = (Artifact::new(folder, whole[..end].into()), whole[end + 1..].into());
             parts.push(Part { artifact, arch, is_primary: shard.file_name().is_some_and(|name| name == primary) });
         }
     }
@@ -158,40 +178,4 @@ fn parts(shards: &Shards, primary: &str) -> Result<Vec<Part>> {
     } else {
         Ok(parts)
     }
-}
-
-/// Where two parts have one path, the first is taken.
-fn merge(parts: &[&Part], must_agree: bool, destination: &Path) -> Result<()> {
-    let (mut prefixes, mut items) = (Vec::new(), BTreeMap::new());
-    for part in parts {
-        let (own, found) = part.artifact.list(&mut Report::default())?;
-        prefixes.extend(own.into_iter().filter(|new| !prefixes.contains(new)).collect::<Vec<_>>());
-        for item in found {
-            match items.entry(item.within("".as_ref())) {
-                Entry::Vacant(place) => drop(place.insert(item)),
-                Entry::Occupied(first) => check_duplicate(first.get(), &item, must_agree)?,
-            }
-        }
-    }
-    // A part's prefix may lie below what is a link in another.
-    let is_link = |path: &Path| items.get(path).is_some_and(|item| matches!(item.kind, Kind::Link));
-    if let Some((_, item)) = items.iter().find(|(path, _)| path.ancestors().skip(1).any(is_link)) {
-        return Err(invalid(&item.source, "another part has a symbolic link in place of one of its folders"));
-    }
-    let items: Vec<Item> = items.into_values().collect();
-    copy_items(&items, |item| Some(item.within(destination)))?;
-    manifest::write(destination, &prefixes)
-}
-
-/// Kinds must always agree: a link in place of a folder would lead what is in that outside the output.
-fn check_duplicate(first: &Item, second: &Item, must_agree: bool) -> Result<()> {
-    let bytes = |item: &Item| files::map(&item.source).at(&item.source);
-    let target = |item: &Item| fs::read_link(&item.source).at(&item.source);
-    let is_fine = match (&first.kind, &second.kind) {
-        (Kind::Folder { .. }, Kind::Folder { .. }) => true,
-        (Kind::Link, Kind::Link) => !must_agree || target(first)? == target(second)?,
-        (Kind::Plain, Kind::Plain) => !must_agree || *bytes(first)? == *bytes(second)?,
-        _ => false,
-    };
-    if is_fine { Ok(()) } else { Err(invalid(&second.source, format!("it differs from {}", first.source.display()))) }
 }

@@ -59,16 +59,28 @@ impl Distribution {
         format!("{}-{}", name.replace('-', "_"), self.version.replace('-', "_"))
     }
 
-    /// A device wheel that holds only its metadata so far.
-    pub fn device_wheel(&self, key: &str, overlay: &str, options: &Options) -> Contents {
+    /// Whether a file or folder has the name of a device wheel for this release and these tags.
+    pub fn names_device_wheel(&self, name: &str, options: &Options) -> bool {
+        let start = device_name("", options).replace('-', "_");
+        let Some((key, _)) = name.strip_prefix(&start).and_then(|rest| rest.split_once('-')) else { return false };
+        let stem = self.stem(&device_name(key, options));
+        (arch::is_key(key) || arch::is_key(&key.replace('_', "-"))) && name.strip_suffix(".whl").unwrap_or(name) == stem
+    }
+
+    /// A device wheel that holds only its metadata so far. `keys` are those of all device wheels.
+    pub fn device_wheel(&self, key: &str, keys: &[&str], overlay: &str, options: &Options) -> Contents {
         let Self { name: host, version, .. } = self;
         let name = device_name(key, options);
         let mut metadata = format!(
             "Metadata-Version: 2.4\nName: {name}\nVersion: {version}\nSummary: The {key} GPU code of {host}\n\
              Requires-Dist: {host} == {version}\n"
         );
+        for family in keys.iter().filter(|&&other| arch::is_processor(key) && other != key && arch::serves(other, key))
+        {
+            metadata += &format!("Requires-Dist: {} == {version}\n", device_name(family, options));
+        }
         // A requirement for one processor has no counterpart for a family.
-        let applies = |requirement: &&String| is_processor(key) || !requirement.contains(ARCH_PLACEHOLDER);
+        let applies = |requirement: &&String| arch::is_processor(key) || !requirement.contains(ARCH_PLACEHOLDER);
         for requirement in options.device_requirements.iter().filter(applies) {
             metadata += &format!("Requires-Dist: {}\n", requirement.replace(ARCH_PLACEHOLDER, key));
         }
@@ -103,7 +115,7 @@ impl Distribution {
         let mut added = "Requires-Dist: rocm-bootstrap\n".to_owned();
         for target in targets(keys) {
             added += &format!("Provides-Extra: device-{target}\n");
-            for key in keys.iter().filter(|key| serves(key, target)) {
+            for key in keys.iter().filter(|key| arch::serves(key, target)) {
                 added += &require(key, &format!("extra == \"device-{target}\""));
                 if is_variant {
                     added += &require(key, &format!("\"amd :: gfx_arch :: {target}\" in variant_properties"));
@@ -145,18 +157,8 @@ fn device_name(key: &str, options: &Options) -> String {
     format!("{}-{}", options.device_prefix, key.replace('_', "-"))
 }
 
-fn is_processor(key: &str) -> bool {
-    !arch::is_group(key) && !key.ends_with("-generic")
-}
-
 fn targets<'a>(keys: &[&'a str]) -> Vec<&'a str> {
-    keys.iter().copied().filter(|key| is_processor(key)).collect()
-}
-
-/// A processor needs its own wheel, those of its families, and those with their generic code.
-fn serves(key: &str, target: &str) -> bool {
-    let family = key.strip_suffix("-generic").unwrap_or(key).replace('-', "_");
-    key == target || arch::groups(target).any(|group| group == family)
+    keys.iter().copied().filter(|key| arch::is_processor(key)).collect()
 }
 
 fn variant_json(keys: &[&str]) -> String {

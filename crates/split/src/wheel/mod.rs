@@ -5,6 +5,7 @@ mod metadata;
 mod unpack;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use contents::{Contents, Member};
@@ -13,7 +14,7 @@ use rayon::prelude::*;
 pub use unpack::unpack;
 use waveport_container::kpack::Compression;
 
-use crate::error::{At, Result, invalid};
+use crate::error::{At, Error, Result, invalid};
 use crate::pack::{Packer, archive_name};
 use crate::scan::{self, Item, Kind};
 use crate::staging::Staging;
@@ -45,12 +46,15 @@ pub fn split(input: &Path, options: &Options) -> Result<(Vec<PathBuf>, Report)> 
     let scratch = options.scratch.as_deref().unwrap_or(staging.path());
     let scratch = tempfile::tempdir_in(scratch).at(scratch)?;
     let root = if input.is_dir() { input } else { unpack(input, scratch.path()).map(|()| scratch.path())? };
-    let (wheels, report) = plan(root, &overlay, options, &staging.path().join("parts")).map_err(|mut error| {
-        // A member is named by its wheel, not by where it was unpacked.
+    // A member is named by its wheel, not by where it was unpacked.
+    let in_wheel = |mut error: Error| {
         error.path = error.path.strip_prefix(root).map_or(error.path.clone(), |member| input.join(member));
         error.path = error.path.components().collect();
         error
-    })?;
+    };
+    let distribution = Distribution::read(root).map_err(in_wheel)?;
+    let parts = staging.path().join("parts");
+    let (wheels, mut report) = plan(root, &distribution, &overlay, options, &parts).map_err(in_wheel)?;
 
     let ending = if options.unpacked { "" } else { ".whl" };
     let names: Vec<_> = wheels.iter().map(|wheel| format!("{}{ending}", wheel.stem)).collect();
@@ -63,6 +67,14 @@ pub fn split(input: &Path, options: &Options) -> Result<(Vec<PathBuf>, Report)> 
         false => wheel.write_zip(&staging.path().join(name)),
     })?;
     let _turn = staging.take_turn()?;
+    // The new host wheel satisfies an old device wheel's requirement, and would run its kernels.
+    for entry in fs::read_dir(&output).at(&output)?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_current = wheels.iter().any(|wheel| wheel.stem == name.trim_end_matches(".whl"));
+        if !is_current && distribution.names_device_wheel(&name, options) && !input.starts_with(entry.path()) {
+            report.warnings.push(staging.remove(&name)?);
+        }
+    }
     names.iter().rev().try_for_each(|name| staging.replace(name))?;
     Ok((names.iter().map(|name| options.output.join(name)).collect(), report))
 }
@@ -87,8 +99,13 @@ impl Options {
 }
 
 /// Writes the archives and the host-only binaries under `parts`, and says what each wheel holds.
-fn plan(root: &Path, overlay: &str, options: &Options, parts: &Path) -> Result<(Vec<Contents>, Report)> {
-    let distribution = Distribution::read(root)?;
+fn plan(
+    root: &Path,
+    distribution: &Distribution,
+    overlay: &str,
+    options: &Options,
+    parts: &Path,
+) -> Result<(Vec<Contents>, Report)> {
     let items = scan(root, overlay, &options.databases)?;
     let group = distribution.name.to_lowercase().replace('-', "_");
     let (compression, translation) = (options.compression, options.translation.as_ref());
@@ -103,17 +120,16 @@ fn plan(root: &Path, overlay: &str, options: &Options, parts: &Path) -> Result<(
     packer.run(&binaries, &archives, parts, &mut report)?;
 
     let mut host = Contents::new(distribution.stem(&distribution.name), distribution.dist_info.clone());
-    let mut devices = BTreeMap::new();
+    let mut devices = BTreeMap::<String, BTreeMap<_, _>>::new();
     let mut add_to_device = |key: &str, name: String, path: &Path| {
-        let device = devices.entry(key.to_owned()).or_insert_with(|| distribution.device_wheel(key, overlay, options));
-        device.members.insert(name, Member::File(path.to_owned()));
+        devices.entry(key.to_owned()).or_default().insert(name, Member::File(path.to_owned()));
     };
     archives.iter().for_each(|(arch, path)| add_to_device(arch::base(arch), archive(arch), path));
     for item in &items {
         let name = Path::new(&item.prefix).join(item.name()?).to_string_lossy().replace('\\', "/");
         match &item.kind {
             Kind::Folder { .. } => {}
-            Kind::Link => return Err(invalid(&item.source, "it is a symbolic link, which a wheel cannot hold")),
+            Kind::Link { .. } => return Err(invalid(&item.source, "it is a symbolic link, which a wheel cannot hold")),
             Kind::Plain => drop(host.members.insert(name, Member::File(item.source.clone()))),
             Kind::Fat(_) => drop(host.members.insert(name, Member::File(item.within(parts)))),
             Kind::Database(key) => {
@@ -124,7 +140,12 @@ fn plan(root: &Path, overlay: &str, options: &Options, parts: &Path) -> Result<(
     }
     let keys: Vec<_> = devices.keys().map(String::as_str).collect();
     let hosts = distribution.host_wheels(host, &keys, options);
-    Ok((hosts.into_iter().chain(devices.into_values()).collect(), report))
+    let devices = devices.iter().map(|(key, members)| {
+        let mut wheel = distribution.device_wheel(key, &keys, overlay, options);
+        wheel.members.extend(members.clone());
+        wheel
+    });
+    Ok((hosts.into_iter().chain(devices).collect(), report))
 }
 
 fn scan(root: &Path, overlay: &str, databases: &[Database]) -> Result<Vec<Item>> {
