@@ -58,8 +58,12 @@ def from_c(library: Library, command: list[Path], fields: Fields) -> None:
             memory_of(array).flat = np.frombuffer(Path(folder, name).read_bytes(), array.dtype)
 
 
-def error_of(actual: Any, expected: Any) -> float:
+def error_of(name: str, actual: Any, expected: Any) -> float:
     """As a share of the tolerance."""
+    if name == "L":
+        # A masked row's value must not hide the errors of the others.
+        scale = np.maximum(np.abs(np.nan_to_num(expected, posinf=0)), 4)
+        actual, expected = (actual / scale).astype(np.float32), expected / scale
     if actual.dtype == np.uint64:
         return 0 if actual == expected else np.inf
     tolerance, actual, finite = TOLERANCES[str(actual.dtype)], actual.astype(np.float64), np.isfinite(expected)
@@ -127,7 +131,7 @@ def main() -> None:
             fields = problem.fields()
             expected = problem.expected(fields)
             from_c(library, [args.c.absolute(), args.packs.absolute()], fields) if args.c else from_python(library, fields)
-            shares = {field: error_of(memory_of(fields[field]), memory_of(it)) for field, it in expected.items()}
+            shares = {field: error_of(field, memory_of(fields[field]), memory_of(it)) for field, it in expected.items()}
             errors.append(max(shares.values()))
             if errors[-1] > 1:
                 print(f"{name}, {case.name}: errors as shares of the tolerance are {shares}", file=sys.stderr)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from reference import attention, kept
 from waveport_aot import flash
@@ -27,6 +28,8 @@ class Case:
     dropout_p: float = 0.0
     # Whether heads lie within rows in memory.
     is_interleaved: bool = False
+    # Whether the bias has large finite masks, over leading keys, trailing keys and whole rows.
+    is_masked: bool = False
 
 
 TOP_LEFT, BOTTOM_RIGHT = (flash.WINDOW_TOP_LEFT,) * 2, (flash.WINDOW_BOTTOM_RIGHT,) * 2
@@ -45,12 +48,14 @@ CASES = [
     Case("window to the left of the diagonal", ((70, 90),), window=(40, -5)),
     Case("bias", bias=0),
     Case("broadcast bias", heads=(2, 2), bias=2),
+    Case("finite masks", ((45, 99),), bias=0, is_masked=True),
+    Case("finite masks in a window", ((45, 67),), heads=(2, 1), window=TOP_LEFT, bias=2, dropout_p=0.2, is_masked=True),
     Case("grouped queries", ((35, 41),), heads=(6, 2)),
     Case("packed", RAGGED, heads=(2, 1), varlen_type=flash.VARLEN_PACKED, is_interleaved=True),
     Case("padded", RAGGED, varlen_type=flash.VARLEN_PADDED, window=BOTTOM_RIGHT),
     Case("strided", RAGGED, varlen_type=flash.VARLEN_STRIDED, window=TOP_LEFT),
     Case("dropout", heads=(2, 1), dropout_p=0.3),
-    Case("everything", RAGGED, (24, 40), (2, 1), flash.VARLEN_PACKED, (30, 9), 0, 0.2, True),
+    Case("everything", RAGGED, (24, 40), (2, 1), flash.VARLEN_PACKED, (30, 9), 0, 0.2, True, True),
 ]
 
 
@@ -79,7 +84,8 @@ class Problem:
             fields |= {"causal_type": flash.CAUSAL_WINDOWED, "window_left": case.window[0], "window_right": case.window[1]}
         if case.bias is not None:
             bias = self.random.standard_normal((1,) * case.bias + self.scores[case.bias :])
-            fields["B"] = np.where(bias < -1.5, -np.inf, bias).astype(self.dtype)
+            bias = np.where(bias < -1.5, -np.inf, bias)
+            fields["B"] = (self.masked(bias) if case.is_masked else bias).astype(self.dtype)
         if case.varlen_type:
             fields["varlen_type"] = case.varlen_type
             for side, name in enumerate("qk"):
@@ -91,6 +97,14 @@ class Problem:
             fields |= {"dropout_p": case.dropout_p, "philox_offset2": OFFSETS[1]}
         # Without it, the runtime allocates its own.
         return fields | ({"D": fields["L"].copy()} if case.is_interleaved else {})
+
+    def masked(self, bias: Any) -> Any:
+        """Each mask that frameworks write gets three rows, unless the type cannot hold it. The other rows stay as they are."""
+        least = float(ml_dtypes.finfo(self.dtype).min)
+        for number, mask in enumerate([least, -1e30, -1e9, -1e4, -300, 1e4, -np.inf]):
+            for row, keys in enumerate([slice(None), slice(-20), slice(7, None)], 3 * number):
+                bias[..., row, keys] = max(mask, least) if np.isfinite(mask) else mask
+        return bias
 
     def outputs(self, dtype: Any = None) -> Fields:
         shapes = {"Out": (0, 1), "DQ": (0, 0), "DK": (1, 0), "DV": (1, 1)}

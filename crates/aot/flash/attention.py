@@ -5,7 +5,10 @@ The names of kernels, choices and tile sizes are those of AOTriton's tuning data
 
 import triton
 import triton.language as tl
-from tiles import Span, dropout_of, in_reach, kept, load, present, product, rows_of, scores_of, span_of, store, window_of
+from tiles import (
+    Span, any_of, bias_of, delta_of, dropout_of, finite_or_zero, in_reach, is_coarse, kept, load, present, product, rows_of,
+    scores_of, softmax_step, span_of, store, window_of,
+)  # fmt: skip
 from triton.language import tensor as Tensor
 
 
@@ -20,7 +23,7 @@ def attn_fwd(
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    """One pass over the keys for a tile of queries, with a running maximum and sum."""
+    """One pass over the keys for a tile of queries, with a running maximum and sum above the row's largest bias."""
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
     queries, keys = span_of(cu_seqlens_q, starts_q, Max_seqlen_q), span_of(cu_seqlens_k, starts_k, Max_seqlen_k)
     dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
@@ -34,20 +37,21 @@ def attn_fwd(
     window, i = window_of(window_left, window_right, queries, keys), first + tl.arange(0, BLOCK_M)
     k_rows = rows_of(K, (kb, kh, kr), keys, head // group, dim_qk)
     v_rows = rows_of(V, (vb, vh, vr), keys, head // group, dim_v)
-    bias = rows_of(B, (bb, bh, br), Span(queries.batch, 0, queries.length), head, keys.length)
+    b_rows = rows_of(B, (bb, bh, br), Span(queries.batch, 0, queries.length), head, keys.length)
     q = load(rows_of(Q, (qb, qh, qr), queries, head, dim_qk), i, BLOCK_DMODEL, PADDED_HEAD)
     peak, mass = tl.full((BLOCK_M,), float("-inf"), tl.float32), tl.zeros((BLOCK_M,), tl.float32)
+    level = tl.full((BLOCK_M,), float("-inf"), tl.float32)
     total = tl.zeros((BLOCK_M, BLOCK_DMODEL), tl.float32)
     low, high = in_reach(first, BLOCK_M, window.left, window.right, keys.length, BLOCK_N)
     for first_key in range(low, high, BLOCK_N):
         j = first_key + tl.arange(0, BLOCK_N)
         k = load(k_rows, j, BLOCK_DMODEL, PADDED_HEAD)
-        scores = scores_of(q, k, i, j, Sm_scale, window, present(B), bias, BIAS_TYPE)
-        new_peak = tl.maximum(peak, tl.max(scores, 1))
-        # A row that has seen no key yet would give infinity minus infinity.
-        shift = tl.where(new_peak == float("-inf"), 0.0, new_peak)
-        weights, decay = tl.exp(scores - shift[:, None]), tl.exp(peak - shift)
-        peak, mass = new_peak, mass * decay + tl.sum(weights, 1)
+        bias = bias_of(b_rows, present(B), window, i, j, BIAS_TYPE)
+        if BIAS_TYPE:
+            if present(B):
+                new_level = tl.maximum(level, tl.max(bias, 1))
+                peak, level = peak + (level - finite_or_zero(new_level)), new_level
+        weights, decay, peak, mass = softmax_step(scores_of(q, k, Sm_scale, bias, finite_or_zero(level)), peak, mass)
         if ENABLE_DROPOUT:
             if dropout.is_on:
                 weights = tl.where(kept(dropout, queries.batch * heads + head, i, first_key, BLOCK_N), weights, 0.0)
@@ -56,7 +60,7 @@ def attn_fwd(
     total *= tl.where(mass == 0.0, 0.0, dropout_scale / mass)[:, None]
     store(rows_of(Out, (ob, oh, orow), queries, head, dim_v), i, tl.arange(0, BLOCK_DMODEL), total, PADDED_HEAD)
     if present(L):
-        log_sum = tl.where(mass == 0.0, float("inf"), peak + tl.log(mass))
+        log_sum = tl.where(mass == 0.0, float("inf"), finite_or_zero(level) + (peak + tl.log(mass)))
         tl.store(rows_of(L, (lb, lh, 1), queries, head, 1).first + i, log_sum, i < queries.length)
 
 
@@ -72,7 +76,10 @@ def bwd_kernel_dq(
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The gradients of a tile of queries and of its bias. It leaves each row's sum of `Out * DO` in `D`."""
+    """The gradients of a tile of queries and of its bias.
+
+    It leaves each row's sum of `Out * DO` in `D`. For a row whose `L` is coarse it leaves what `L` lost to rounding instead.
+    """
     queries, keys = span_of(cu_seqlens_q, starts_q, Max_seqlen_q), span_of(cu_seqlens_k, starts_k, Max_seqlen_k)
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
     if first >= queries.length:
@@ -81,24 +88,32 @@ def bwd_kernel_dq(
     i, unpacked = first + tl.arange(0, BLOCK_M), Span(queries.batch, 0, queries.length)
     q = load(rows_of(Q, (qb, qh, qr), queries, head, dim_qk), i, BLOCK_DMODEL, PADDED_HEAD)
     do = load(rows_of(DO, (dob, doh, dor), queries, head, dim_v), i, BLOCK_DMODEL, PADDED_HEAD)
-    out = load(rows_of(Out, (ob, oh, orow), queries, head, dim_v), i, BLOCK_DMODEL, PADDED_HEAD)
-    delta = tl.sum(out.to(tl.float32) * do.to(tl.float32), 1)
-    tl.store(rows_of(D, (db, dh, 1), queries, head, 1).first + i, delta, i < queries.length)
+    delta = delta_of(rows_of(Out, (ob, oh, orow), queries, head, dim_v), do, i, PADDED_HEAD)
     log_sum = tl.load(rows_of(L, (lb, lh, 1), queries, head, 1).first + i, i < queries.length, 0.0)
 
     window = window_of(window_left, window_right, queries, keys)
-    dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
+    k_rows = rows_of(K, (kb, kh, kr), keys, head // group, dim_qk)
+    b_rows = rows_of(B, (bb, bh, br), unpacked, head, keys.length)
     low, high = in_reach(first, BLOCK_M, window.left, window.right, keys.length, BLOCK_N)
+    peak, mass = tl.full((BLOCK_M,), float("-inf"), tl.float32), tl.zeros((BLOCK_M,), tl.float32)
+    for first_key in range(low, tl.where(any_of(is_coarse(log_sum)), high, low), BLOCK_N):
+        j = first_key + tl.arange(0, BLOCK_N)
+        k, bias = load(k_rows, j, BLOCK_DMODEL, PADDED_HEAD), bias_of(b_rows, present(B), window, i, j, BIAS_TYPE)
+        _weights, _decay, peak, mass = softmax_step(scores_of(q, k, Sm_scale, bias, log_sum), peak, mass)
+    lost = tl.where(is_coarse(log_sum), peak + tl.log(mass), 0.0)
+    d_rows = rows_of(D, (db, dh, 1), queries, head, 1)
+    tl.store(d_rows.first + i, tl.where(is_coarse(log_sum), lost, delta), i < queries.length)
+
+    dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
     if present(DB):
         # Outside the window it must be set to zero.
         low, high = 0, keys.length
-    bias = rows_of(B, (bb, bh, br), unpacked, head, keys.length)
     dq = tl.zeros((BLOCK_M, BLOCK_DMODEL), tl.float32)
     for first_key in range(low, high, BLOCK_N):
         j = first_key + tl.arange(0, BLOCK_N)
-        k = load(rows_of(K, (kb, kh, kr), keys, head // group, dim_qk), j, BLOCK_DMODEL, PADDED_HEAD)
+        k, bias = load(k_rows, j, BLOCK_DMODEL, PADDED_HEAD), bias_of(b_rows, present(B), window, i, j, BIAS_TYPE)
         v = load(rows_of(V, (vb, vh, vr), keys, head // group, dim_v), j, BLOCK_DMODEL, PADDED_HEAD)
-        weights = tl.exp(scores_of(q, k, i, j, Sm_scale, window, present(B), bias, BIAS_TYPE) - log_sum[:, None])
+        weights = tl.exp(scores_of(q, k, Sm_scale, bias, log_sum) - lost[:, None])
         dweights = product(do, tl.trans(v))
         if ENABLE_DROPOUT:
             if dropout.is_on:
@@ -121,6 +136,7 @@ def bwd_kernel_dk_dv(
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int,
     DK: Tensor, dkb: int, dkh: int, dkr: int, DV: Tensor, dvb: int, dvh: int, dvr: int,
+    Out: Tensor, ob: int, oh: int, orow: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -137,14 +153,18 @@ def bwd_kernel_dk_dv(
     dk, dv = tl.zeros((BLOCK_N, BLOCK_DMODEL), tl.float32), tl.zeros((BLOCK_N, BLOCK_DMODEL), tl.float32)
     low, high = in_reach(first_key, BLOCK_N, window.right, window.left, queries.length, BLOCK_M)
     for head in range(shared_head * group, (shared_head + 1) * group):
-        bias = rows_of(B, (bb, bh, br), Span(queries.batch, 0, queries.length), head, keys.length)
+        b_rows = rows_of(B, (bb, bh, br), Span(queries.batch, 0, queries.length), head, keys.length)
         for first in range(low, high, BLOCK_M):
             i = first + tl.arange(0, BLOCK_M)
             q = load(rows_of(Q, (qb, qh, qr), queries, head, dim_qk), i, BLOCK_DMODEL, PADDED_HEAD)
             do = load(rows_of(DO, (dob, doh, dor), queries, head, dim_v), i, BLOCK_DMODEL, PADDED_HEAD)
             log_sum = tl.load(rows_of(L, (lb, lh, 1), queries, head, 1).first + i, i < queries.length, 0.0)
             delta = tl.load(rows_of(D, (db, dh, 1), queries, head, 1).first + i, i < queries.length, 0.0)
-            weights = tl.exp(scores_of(q, k, i, j, Sm_scale, window, present(B), bias, BIAS_TYPE) - log_sum[:, None])
+            lost = tl.where(is_coarse(log_sum), delta, 0.0)
+            if any_of(is_coarse(log_sum)):
+                delta = delta_of(rows_of(Out, (ob, oh, orow), queries, head, dim_v), do, i, PADDED_HEAD)
+            scores = scores_of(q, k, Sm_scale, bias_of(b_rows, present(B), window, i, j, BIAS_TYPE), log_sum)
+            weights = tl.exp(scores - lost[:, None])
             used, dweights = weights, product(do, tl.trans(v))
             if ENABLE_DROPOUT:
                 if dropout.is_on:

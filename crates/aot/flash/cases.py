@@ -30,7 +30,7 @@ def bwd_kernel_dq(**choices: Any) -> Cases:
 
 
 def bwd_kernel_dk_dv(**choices: Any) -> Cases:
-    return calls(choices, "L DO D DK DV", lambda it: {"DK": it.dk, "DV": it.dv})
+    return calls(choices, "L Out DO D DK DV", lambda it: {"DK": it.dk, "DV": it.dv})
 
 
 def calls(choices: Values, own_tensors: str, outputs: Callable[[Results], Values]) -> Cases:

@@ -10,6 +10,10 @@ import triton.language as tl
 
 TOP_LEFT = tl.constexpr(-0x7FFFFFFF)
 BOTTOM_RIGHT = tl.constexpr(-0x7FFFFFFE)
+# From here on a bias absorbs `q.k` even in float64. Frameworks rely on that when they mask with a type's least value.
+ABSORBING_BIAS = tl.constexpr(2.0**53)
+# Below this, rounding `L` changes a weight by less than 2^-18 of itself.
+COARSE_LOG_SUM = tl.constexpr(128.0)
 
 
 class Span(NamedTuple):
@@ -102,16 +106,53 @@ def product(a: tl.tensor, b: tl.tensor, total: tl.tensor = None) -> tl.tensor:
 
 
 @triton.jit
-def scores_of(q: tl.tensor, k: tl.tensor, i: tl.tensor, j: tl.tensor, scale: tl.tensor, window: Window,
-              has_bias: tl.tensor, bias: Rows, BIAS_TYPE: tl.constexpr) -> tl.tensor:  # fmt: skip
-    """Minus infinity where query `i` does not see key `j`. The bias has the size of the scores, even if it is absent."""
+def bias_of(rows: Rows, has_bias: tl.tensor, window: Window, i: tl.tensor, j: tl.tensor, BIAS_TYPE: tl.constexpr) -> tl.tensor:
+    """Minus infinity where query `i` does not see key `j`. `rows` has the size of the scores, even if there is no bias."""
+    bias = tl.zeros((i.shape[0], j.shape[0]), tl.float32)
     i, j = i[:, None], j[None, :]
-    inside = (i < bias.length) & (j < bias.width)
-    scores = product(q, tl.trans(k)) * scale
+    inside = (i < rows.length) & (j < rows.width)
     if BIAS_TYPE:
         if has_bias:
-            scores += tl.load(bias.first + i * bias.stride + j, inside, 0.0).to(tl.float32)
-    return tl.where(inside & (j >= i - window.left) & (j <= i + window.right), scores, float("-inf"))
+            bias = tl.load(rows.first + i * rows.stride + j, inside, 0.0).to(tl.float32)
+    return tl.where(inside & (j >= i - window.left) & (j <= i + window.right), bias, float("-inf"))
+
+
+@triton.jit
+def scores_of(q: tl.tensor, k: tl.tensor, scale: tl.tensor, bias: tl.tensor, level: tl.tensor) -> tl.tensor:
+    """The scores less each row's `level`. That comes off the bias first, so that a large mask does not round `q.k` away."""
+    return tl.where(tl.abs(bias) < ABSORBING_BIAS, product(q, tl.trans(k)) * scale, 0.0) + (bias - level[:, None])
+
+
+@triton.jit
+def finite_or_zero(peak: tl.tensor) -> tl.tensor:
+    """For subtracting a maximum. A row that has seen no key yet would give infinity minus infinity."""
+    return tl.where(peak == float("-inf"), 0.0, peak)
+
+
+@triton.jit
+def softmax_step(scores: tl.tensor, peak: tl.tensor, mass: tl.tensor) -> tl.tuple:
+    """The tile's weights, the factor for all earlier weights, and the new running maximum and sum."""
+    new_peak = tl.maximum(peak, tl.max(scores, 1))
+    shift = finite_or_zero(new_peak)
+    weights, decay = tl.exp(scores - shift[:, None]), tl.exp(peak - shift)
+    return weights, decay, new_peak, mass * decay + tl.sum(weights, 1)
+
+
+@triton.jit
+def is_coarse(log_sum: tl.tensor) -> tl.tensor:
+    """Whether a row's `L` is too large for fp32 to hold the logarithm of its sum, as under a mask over all its keys."""
+    return (tl.abs(log_sum) >= COARSE_LOG_SUM) & (log_sum != float("inf"))
+
+
+@triton.jit
+def any_of(flags: tl.tensor) -> tl.tensor:
+    return tl.max(flags.to(tl.int32), 0) != 0
+
+
+@triton.jit
+def delta_of(out: Rows, do: tl.tensor, i: tl.tensor, PADDED: tl.constexpr) -> tl.tensor:
+    """Each row's sum of `Out * DO`."""
+    return tl.sum(load(out, i, do.shape[1], PADDED).to(tl.float32) * do.to(tl.float32), 1)
 
 
 @triton.jit

@@ -55,7 +55,7 @@ pub fn backward(library: &Library, params: &Params, stream: Handle) -> Result<()
     let run = |deltas: &Tensor| {
         let deltas = problem.rows("D", deltas, Use::Write)?;
         let queries = [("DO", &d_out[..]), ("D", &deltas), ("Out", &out), ("DQ", &d_q), ("DB", &d_bias)];
-        let keys = [("DO", &d_out[..]), ("D", &deltas), ("DK", &d_k), ("DV", &d_v)];
+        let keys = [("DO", &d_out[..]), ("D", &deltas), ("DK", &d_k), ("DV", &d_v), ("Out", &out)];
         launch(
             &session,
             &[shared.call(&session, "bwd_kernel_dq", &queries)?, shared.call(&session, "bwd_kernel_dk_dv", &keys)?],
