@@ -17,8 +17,8 @@ use crate::input::{Input, Object, arches};
 use crate::job::{Job, advance, plan, progress_bar};
 use crate::output::{self, count};
 
-/// More differences than this are only counted in the error. The list and `--json` have them all.
-const MAX_DIFFERENCES_SHOWN: usize = 10;
+/// Messages name at most this many kernels of one verdict. The list and `--json` have them all.
+const MAX_KERNELS_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -237,8 +237,11 @@ impl Verification {
         })
     }
 
-    /// For `--verify`.
+    /// For `--verify`, which prints no list of verdicts.
     pub fn conclude_unwritten(&self) -> Result<()> {
+        for Report { name, reason, .. } in self.with(Verdict::Inconclusive).take(MAX_KERNELS_SHOWN) {
+            output::warn(format_args!("`{}` could not be verified: {reason}", output::printable(name)));
+        }
         self.conclude("nothing was written; without `--verify` it is, and then ")
     }
 
@@ -258,7 +261,7 @@ impl Verification {
             let launch = report.launch.as_ref().map(|launch| format!("\n  with {launch}")).unwrap_or_default();
             format!("`{}` is different{launch}\n  {}", output::printable(&report.name), report.reason)
         };
-        let shown: Vec<_> = self.with(Verdict::Different).take(MAX_DIFFERENCES_SHOWN).map(describe).collect();
+        let shown: Vec<_> = self.with(Verdict::Different).take(MAX_KERNELS_SHOWN).map(describe).collect();
         bail!(Failure::new(shown.join("\nerror: ")).help(format_args!("{precondition}this reproduces it: {command}")))
     }
 }

@@ -56,6 +56,20 @@ fn a_difference_has_status_1_its_address_and_a_command_that_shows_it_again() {
 }
 
 #[test]
+fn a_kernel_that_the_output_lacks_is_different_and_one_that_shows_nothing_gets_its_reason() {
+    let folder = Folder::with("in", &kernels(Processor::GFX1100, 5));
+    let output = folder.command("translate in --to gfx942 -o out --kernel idle --verify").output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("warning: `idle` could not be verified: the source wrote nothing"), "{message}");
+    folder.succeed("verify in out --kernel idle");
+
+    let output = folder.command("verify in out").output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("`add` is different\n  the output has no such kernel"), "{message}");
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
 fn a_wrong_translation_is_not_written() {
     let folder = Folder::with("in", &kernels(Processor::GFX1250, 123_456));
     // This `llc` changes a constant before it compiles.

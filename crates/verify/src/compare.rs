@@ -16,6 +16,8 @@ use crate::written::Written;
 const TURNS: [Option<u32>; 4] = [None, Some(1 << 14), Some(1), Some(1 << 14)];
 /// The orders under which the source must agree with itself before a difference, or an output that does not end, counts.
 const CONFIRMATIONS: u64 = 24;
+/// One wave has no other order, so a long one is only run with other garbage a few times.
+const LONE_WAVE_CONFIRMATIONS: u64 = 2;
 /// The output may run this many times the source's instructions, and `SLACK` more.
 const OUTPUT_FACTOR: u64 = 200;
 const SLACK: u64 = 200_000;
@@ -68,9 +70,11 @@ pub fn summary(fault: &Fault) -> String {
 
 impl Comparison<'_, '_> {
     pub fn judge(&mut self) -> Finding {
-        if let Some(finding) = self.disagreement(1) {
-            return finding;
-        }
+        self.disagreement(1).unwrap_or_else(|| self.judge_output())
+    }
+
+    /// Asks whether the source agrees with itself only if the output does not agree with it.
+    pub fn judge_output(&mut self) -> Finding {
         let budget = OUTPUT_FACTOR * self.trace.instructions + SLACK;
         let Run { outcome, trace } =
             self.output.run(self.signature, self.input, Conditions { budget, ..self.variant(0) });
@@ -108,7 +112,10 @@ impl Comparison<'_, '_> {
             return Finding::DoubtfulRace;
         }
         self.source.move_image();
-        (2..2 + CONFIRMATIONS).find_map(|variant| self.disagreement(variant)).unwrap_or(finding)
+        let is_one_wave = self.input.grid.iter().chain(&self.input.block).product::<u32>() <= 32;
+        let is_long = self.trace.instructions > SLACK;
+        let confirmations = if is_one_wave && is_long { LONE_WAVE_CONFIRMATIONS } else { CONFIRMATIONS };
+        (2..2 + confirmations).find_map(|variant| self.disagreement(variant)).unwrap_or(finding)
     }
 
     fn output_agrees_in_another_order(&mut self, budget: u64) -> bool {

@@ -2,13 +2,13 @@
 
 use rand::Rng;
 use rand::rngs::SmallRng;
-use waveport_emulate::Launch;
+use waveport_emulate::{Conditions, Launch};
 use waveport_object::Kernel;
 
 use crate::fill::{Fill, pick};
 use crate::pointers::{Areas, Field, Holder};
 
-const MAX_BLOCK: u32 = 1024;
+pub const MAX_BLOCK: u32 = 1024;
 /// The share of dynamic LDS for each argument that points into it.
 pub const LDS_FOR_EACH_POINTER: u32 = 4096;
 /// The second makes addresses carry into their high half.
@@ -37,6 +37,39 @@ pub struct Signature<'a> {
     pub fields: Vec<Field>,
     pub areas: Areas,
     pub dynamic_lds: u32,
+}
+
+/// A number of an input that can be set by itself.
+#[derive(Clone, Copy, Debug)]
+pub enum Knob {
+    /// An argument, or a dword of a struct.
+    Bits { field: usize, shift: u32, width: u32 },
+    /// An area's first dword, and the step from each to the next, as in a table of offsets.
+    Step { area: usize },
+}
+
+impl Knob {
+    pub fn is_argument(self) -> bool {
+        matches!(self, Self::Bits { .. })
+    }
+
+    pub fn holds(self, value: u64) -> bool {
+        matches!(self, Self::Bits { width, .. } if value.unbounded_shr(width) == 0)
+    }
+}
+
+impl Signature<'_> {
+    pub fn knobs(&self) -> Vec<Knob> {
+        let mut knobs = Vec::new();
+        for (field, &Field { size, is_lds, is_in_struct, .. }) in self.fields.iter().enumerate() {
+            if size >= 4 && !is_lds && self.areas.find(&Holder::Field(field)).is_none() {
+                let width = if is_in_struct { 32 } else { 8 * size };
+                knobs.extend((0..8 * size / width).map(|part| Knob::Bits { field, shift: part * width, width }));
+            }
+        }
+        knobs.extend((0..self.areas.len()).map(|area| Knob::Step { area }));
+        knobs
+    }
 }
 
 impl Input {
@@ -106,6 +139,37 @@ impl Input {
             4..10 if field.is_in_struct => with_dword(shift, dword(items, random)),
             _ => value(field, items, random),
         };
+    }
+
+    /// With each of these knobs at `value`.
+    pub fn with(&self, knobs: &[Knob], value: u64) -> Self {
+        let mut input = self.clone();
+        for &knob in knobs {
+            match knob {
+                Knob::Bits { field, shift, width } => {
+                    let mask = u64::MAX >> (64 - width) << shift;
+                    input.values[field] = input.values[field] & !mask | value << shift & mask;
+                }
+                Knob::Step { area } => {
+                    input.fills.resize(input.fills.len().max(area + 2), self.fill(usize::MAX));
+                    input.fills[area] = Fill::Ramp { bytes: 4, step: value as u32, first: 1, is_rough: false };
+                }
+            }
+        }
+        input
+    }
+
+    /// With `fill` in every area but the spared one.
+    pub fn refilled(&self, fill: Fill, spared: Option<usize>) -> Self {
+        let areas = 0..=spared.map_or(0, |area| area + 1);
+        Self {
+            fills: areas.map(|area| if spared == Some(area) { self.fill(area) } else { fill }).collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn conditions(&self, budget: u64) -> Conditions {
+        Conditions { budget: budget.max(1), garbage_seed: self.seed, order_seed: !self.seed, turn: None, jitter: None }
     }
 
     /// Without the high dword of any value, if that changes one.

@@ -11,6 +11,7 @@ mod pointers;
 mod report;
 mod search;
 mod side;
+mod stretch;
 mod tolerance;
 mod variables;
 mod written;

@@ -57,6 +57,6 @@ impl Report {
 
     /// For a kernel of the source that the output lacks.
     pub fn missing(kernel: &Kernel) -> Self {
-        Self::new(kernel, Verdict::Inconclusive, "the output has no such kernel".into())
+        Self::new(kernel, Verdict::Different, "the output has no such kernel".into())
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! As in a fuzzer, an input that reaches new instructions is kept and varied. What the output does never steers it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rand::rngs::SmallRng;
@@ -16,6 +17,7 @@ use crate::input::{Input, LDS_FOR_EACH_POINTER, SHIFTS, Signature};
 use crate::memory::Trace;
 use crate::pointers::{self, Areas, Holder};
 use crate::side::{Run, Side};
+use crate::stretch::{Mismatch, Stretch};
 use crate::{Options, Report, Verdict};
 
 /// `same` needs this share of the source's instructions to have run.
@@ -23,7 +25,7 @@ const MIN_COVERAGE: f64 = 0.25;
 /// The search ends after this many inputs in a row that reach nothing new, for each million of the budget.
 const PATIENCE: u64 = 40;
 /// What a launch costs besides its instructions.
-const LAUNCH_COST: u64 = 1000;
+pub const LAUNCH_COST: u64 = 1000;
 /// The first limit of one launch is this part of the budget. It doubles while launches only run out.
 const FIRST_LIMIT_SHARE: u64 = 64;
 /// Beyond those that reach new instructions, inputs are compared while they have cost less than this part.
@@ -53,6 +55,8 @@ struct Search<'a> {
     reached: (Coverage, Vec<Input>),
     /// The same, of inputs on which the two agreed.
     agreed: (Coverage, Vec<Input>),
+    /// The agreed input that ran most of the source, and of those the one with the shortest workgroups.
+    typical: Option<((usize, Reverse<u64>), Input)>,
     evidence: Evidence,
     report: Report,
 }
@@ -95,10 +99,11 @@ pub fn run<'a>(source: Side<'a>, output: Side<'a>, options: Options) -> Report {
         flags: Vec::new(),
         reached: <_>::default(),
         agreed: <_>::default(),
+        typical: None,
         evidence: Evidence::default(),
         report: Report::new(kernel, Verdict::Inconclusive, String::new()),
     };
-    let outcome = search.explore();
+    let outcome = search.explore().and_then(|()| search.stretch());
     let share = |decoder| search.agreed.0.share(search.source.object, kernel, decoder);
     search.report.coverage = search.source.decoder().map_or(0.0, share);
     let (verdict, reason) = outcome.err().unwrap_or_else(|| search.conclude());
@@ -138,6 +143,25 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// These inputs only look for a difference. They count neither as evidence nor in the statistics.
+    fn stretch(&mut self) -> Result<(), Final> {
+        let Some((_, typical)) = self.typical.take() else { return Ok(()) };
+        let Self { source, output, signature, flags, budget, .. } = self;
+        let stretch = Stretch { source, output, signature, flags, budget: *budget, allowance: 0 };
+        match stretch.run(&typical, &mut self.random).map_err(|mismatch| *mismatch) {
+            Err(Mismatch { input, finding: Finding::Different { reason, address } }) => {
+                Err(self.difference(&input, reason, address))
+            }
+            Err(Mismatch { finding: Finding::Undecidable(reason), .. }) => Err((Verdict::Inconclusive, reason)),
+            _ => Ok(()),
+        }
+    }
+
+    fn difference(&mut self, input: &Input, reason: String, address: Option<u64>) -> Final {
+        (self.report.address, self.report.launch) = (address, Some(input.describe(&self.signature)));
+        (Verdict::Different, reason)
+    }
+
     fn next_input(&mut self) -> Input {
         let parents = match self.random.random_range(0..8) {
             0..5 if self.report.inputs != 0 => &self.agreed.1,
@@ -158,7 +182,7 @@ impl Search<'_> {
             0 => first.saturating_mul(1 << (self.overruns / 4).min(6)),
             _ => first.max(3 * self.longest),
         };
-        Conditions { budget: limit.max(1), garbage_seed: input.seed, order_seed: !input.seed, turn: None, jitter: None }
+        input.conditions(limit)
     }
 
     /// Whether it reached anything new.
@@ -233,16 +257,18 @@ impl Search<'_> {
                 if is_work && (is_new || self.report.inputs == 0) {
                     self.agreed.1.push(input.clone());
                 }
+                let workgroups = u64::from(input.grid.iter().product::<u32>());
+                let rank = (trace.coverage.len(), Reverse(trace.instructions / workgroups));
+                if is_work && !trace.written.has_overlap && self.typical.as_ref().is_none_or(|(best, _)| rank > *best) {
+                    self.typical = Some((rank, input.clone()));
+                }
                 self.longest = self.longest.max(if is_new { trace.instructions } else { 0 });
                 self.report.inputs += u32::from(is_work);
                 self.report.used_tolerance |= used_tolerance;
                 self.evidence.parallel += u32::from(is_parallel);
                 return Ok(is_new);
             }
-            Finding::Different { reason, address } => {
-                (self.report.address, self.report.launch) = (address, Some(input.describe(&self.signature)));
-                return Err((Verdict::Different, reason));
-            }
+            Finding::Different { reason, address } => return Err(self.difference(input, reason, address)),
             Finding::Race => self.evidence.races += 1,
             Finding::DoubtfulRace => self.evidence.doubtful_races += 1,
             Finding::Unusable(reason) => self.note_obstacle(trace, reason),

@@ -7,12 +7,16 @@ use waveport_verify::Verdict::{Different, Inconclusive, Same};
 use waveport_verify::{Options, Report, Verdict, Verifier};
 
 /// Builds the text for two processors. `EITHER(a, b)` is `a` in the source and `b` in the output.
-fn verify_on([from, to]: [Processor; 2], text: &str) -> Vec<Report> {
+fn verify_within(budget: u64, [from, to]: [Processor; 2], text: &str) -> Vec<Report> {
     let [source, output] =
         [(from, "-DEITHER(a, b)=a"), (to, "-DEITHER(a, b)=b")].map(|(it, flag)| compile_c(text, it, &[flag]));
     let [source, output] = [&source, &output].map(|bytes| CodeObject::parse(bytes).unwrap());
-    let verifier = Verifier::new(&source, &output, Options { seed: 1, budget: 500_000, ..Options::default() });
+    let verifier = Verifier::new(&source, &output, Options { seed: 1, budget, ..Options::default() });
     source.kernels().iter().map(|kernel| verifier.kernel(kernel)).collect()
+}
+
+fn verify_on(processors: [Processor; 2], text: &str) -> Vec<Report> {
+    verify_within(500_000, processors, text)
 }
 
 fn verify(text: &str) -> Vec<Report> {
@@ -109,6 +113,43 @@ fn a_difference_is_found_wherever_it_lies_and_has_its_first_address() {
     ];
     assert_verdicts(&reports, &words.map(|words| (Different, words)));
     assert_eq!(reports[0].address.map(|address| address % 256), Some(69));
+}
+
+#[test]
+fn an_id_or_an_argument_that_lost_its_high_bits_is_different() {
+    let reports = verify(
+        "#define CUT(type, x) EITHER((x), (type)(x))
+         #define ALONG(axis) KERNEL void group_##axis(u32 *p, u32 n) {                                        \\
+           u32 id = __builtin_amdgcn_workgroup_id_##axis();                                                   \\
+           if (id < n) p[id * 1024 + THREAD_X] = CUT(u8, id);                                                 \\
+         }                                                                                                    \\
+         KERNEL void item_##axis(u32 *p) {                                                                    \\
+           u32 id = __builtin_amdgcn_workitem_id_##axis();                                                    \\
+           p[GROUP_X * 1024 + id] = CUT(u8, id);                                                              \\
+         }
+         ALONG(x) ALONG(y) ALONG(z)
+         KERNEL void offset(u8 *p, u64 first) { p[CUT(u32, first) + GLOBAL_X] = 1; }
+         KERNEL void striding(u32 *p, u32 n) {
+           for (u32 i = GLOBAL_X; i < n; i += __builtin_amdgcn_grid_size_x()) p[i] = CUT(u8, GROUP_X);
+         }",
+    );
+    assert_verdicts(&reports, &[(Different, ""); 8]);
+}
+
+#[test]
+fn a_counter_that_lost_its_high_bits_is_different() {
+    let reports = verify_within(
+        Options::default().budget,
+        [Processor::GFX1100, Processor::GFX942],
+        "#define COUNT(name, trips) KERNEL void name(u32 *p, const u32 *counts, int n) {       \\
+           u32 sum = 0, factor = p[GLOBAL_X], end = trips;                                     \\
+           for (u32 i = 0; i < end; i++) sum += factor * (EITHER(u32, unsigned short))i ^ sum; \\
+           p[GLOBAL_X] = sum;                                                                  \\
+         }
+         COUNT(by_argument, n)
+         COUNT(by_memory, counts[GROUP_X + 1] - counts[GROUP_X])",
+    );
+    assert_verdicts(&reports, &[(Different, "argument 0"); 2]);
 }
 
 #[test]
