@@ -21,7 +21,7 @@ const CYCLES_PER_INSTRUCTION: u64 = 4;
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
 /// The shortest turn of a wave that leaves a barrier in step with the others, unless it waits for memory before.
-const TURN_AFTER_BARRIER: u32 = 64;
+const TURN_AT_BARRIER: u32 = 64;
 
 /// What all waves of a dispatch share.
 pub struct Machine<'a> {
@@ -143,9 +143,9 @@ impl Wave {
         {
             return Ok(());
         }
-        let is_in_step = machine.dispatch.launch.leave_barriers_in_step && matches!(self.status, Status::AtBarrier(_));
-        let end =
-            machine.stats.instructions + u64::from(if is_in_step { budget.max(TURN_AFTER_BARRIER) } else { budget });
+        let keeps_step = machine.dispatch.launch.leave_barriers_in_step;
+        let is_leaving = keeps_step && matches!(self.status, Status::AtBarrier(_));
+        let mut end = machine.stats.instructions + u64::from(if is_leaving { budget.max(TURN_AT_BARRIER) } else { budget });
         let mut has_accessed = false;
         self.status = Status::Running;
         while machine.stats.instructions < end && self.status == Status::Running {
@@ -157,11 +157,12 @@ impl Wave {
                 probe.execute(program.address(self.point), self.number, self.registers.exec() != 0);
             }
             self.execute(prepared, shared, machine)?;
-            if is_in_step {
-                has_accessed |= !prepared.counters.is_empty();
-                if has_accessed && matches!(prepared.steps.last(), Some(Step::Wait(..))) {
-                    self.status = Status::Sleeping;
-                }
+            has_accessed |= !prepared.counters.is_empty();
+            match prepared.steps.last() {
+                Some(Step::Wait(..)) if is_leaving && has_accessed => self.status = Status::Sleeping,
+                // The wave must be waiting by the time that the barrier opens.
+                Some(Step::BarrierSignal) if keeps_step => end += u64::from(TURN_AT_BARRIER),
+                _ => {}
             }
             let edge = match prepared.exit {
                 Exit::Always(edge) => edge,
