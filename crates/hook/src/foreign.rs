@@ -12,6 +12,7 @@ use waveport_recall::{Origin, Recall, Source};
 use waveport_target::{Processor, TargetId};
 use waveport_translate::{Error, Outcome};
 
+use crate::libraries::Library;
 use crate::shell::{self, Patches};
 use crate::{journal, lock};
 
@@ -41,9 +42,24 @@ pub enum Lds {
     InMemory,
 }
 
+/// A reason to refuse every kernel of an object.
+#[derive(Clone)]
+pub struct Objection {
+    pub reason: String,
+    /// The reason counts only once this library has asked about the device.
+    pub asker: Option<Arc<Library>>,
+}
+
+impl Objection {
+    pub fn holds(&self) -> bool {
+        self.asker.as_ref().is_none_or(|library| library.has_asked())
+    }
+}
+
 pub struct Foreign {
     pub from: TargetId,
     pub to: Processor,
+    objection: Option<Objection>,
     number: u32,
     size: usize,
     replaced: Patches,
@@ -55,11 +71,11 @@ pub struct Foreign {
 
 impl Foreign {
     /// Turns `object` into its shell.
-    pub fn new(object: &mut [u8], to: Processor) -> Result<Arc<Self>> {
+    pub fn new(object: &mut [u8], to: Processor, objection: Option<Objection>) -> Result<Arc<Self>> {
         static NUMBERS: AtomicU32 = AtomicU32::new(0);
         let (number, from, size) = (NUMBERS.fetch_add(1, Ordering::Relaxed), read_target(object)?, object.len());
         let (replaced, source, parse) = (shell::make(object, to, number)?, OnceLock::new(), OnceLock::new());
-        let foreign = Arc::new(Self { from, to, number, size, replaced, source, parse });
+        let foreign = Arc::new(Self { from, to, objection, number, size, replaced, source, parse });
         lock(&LIVING).insert(number, Arc::downgrade(&foreign));
         Ok(foreign)
     }
@@ -96,8 +112,16 @@ impl Foreign {
         self.parsed()?.catalog.kernel(descriptor).map_err(|error| anyhow!("cannot read {} code: {error}", self.from))
     }
 
+    pub fn kernel_named(&self, name: &str) -> Result<&Kernel> {
+        let symbol = self.object()?.symbols().iter().find(|symbol| symbol.name.strip_suffix(".kd") == Some(name));
+        self.kernel(symbol.with_context(|| format!("`{}` has no descriptor", name.escape_debug()))?.address)
+    }
+
     /// A code object with this one kernel, which imports the address of the shell's data.
     pub fn translate(&self, kernel: &Kernel, lds: Lds) -> Result<(Vec<u8>, Origin)> {
+        if let Some(objection) = self.objection.as_ref().filter(|objection| objection.holds()) {
+            bail!("cannot launch `{}`: {}", kernel.name.escape_debug(), objection.reason);
+        }
         let Parsed { catalog, hash } = self.parsed()?;
         let source = Source { object: catalog.object(), hash: *hash };
         let heading =

@@ -10,10 +10,13 @@ mod foreign;
 mod hip;
 mod hsa;
 mod journal;
+mod libraries;
 mod oversized;
+mod plan;
 mod policy;
 mod replacement;
 mod report;
+mod requests;
 mod shell;
 
 use waveport_hsa::{contained, image, lock};

@@ -8,6 +8,7 @@ use waveport_settings::{is_nonzero, is_on, text};
 use waveport_target::{Processor, TargetId, WaveSize};
 use waveport_translate::{Route, best_source, route};
 
+use crate::requests::Requests;
 use crate::{cards, report};
 
 pub struct Policy {
@@ -19,6 +20,7 @@ pub struct Policy {
     targets: Vec<Processor>,
     /// What the whole program is shown. Then only that processor's code is used.
     pub presented: Option<Shown>,
+    pub requests: Requests,
 }
 
 /// What host code is told in place of a GPU's name and wave size.
@@ -28,12 +30,26 @@ pub struct Shown {
     pub wave: WaveSize,
 }
 
+/// The processor whose code is wanted.
+#[derive(Clone, Copy)]
+pub struct Wish {
+    pub source: TargetId,
+    /// No other code is taken.
+    pub is_binding: bool,
+}
+
+impl Wish {
+    pub fn preferring(source: TargetId) -> Self {
+        Self { source, is_binding: false }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Choice {
-    /// The runtime picks the GPU's own code, or fails for want of it.
+    /// The runtime picks the GPU's own code.
     Own,
     Adapt(TargetId, Route),
-    /// There is no code for the processor that is presented.
+    /// There is no code to use.
     Withhold,
 }
 
@@ -58,10 +74,28 @@ pub fn current() -> Option<&'static Policy> {
 
 impl Shown {
     /// No GPU has a generic target's name, so the first processor that runs its code stands for one.
-    pub fn of(source: TargetId) -> Self {
+    fn of(source: TargetId) -> Self {
         let member = Processor::ALL.iter().copied().find(|it| it.generic() == Some(source.processor));
         let processor = member.unwrap_or(source.processor);
         Self { target: TargetId { processor, ..source }, wave: processor.default_wave_size() }
+    }
+
+    /// `None` if code for `source` suits the GPU's own name.
+    pub fn in_place_of(gpu: Processor, source: TargetId) -> Option<Self> {
+        (source.processor != gpu && gpu.generic() != Some(source.processor)).then(|| Self::of(source))
+    }
+
+    /// Takes the place of the GPU's trade name, by which rocPRIM picks kernels.
+    pub fn product_name(self) -> String {
+        format!("{} through waveport", self.target.processor)
+    }
+
+    /// The major and the minor number and the stepping, which are the digits of the processor's name.
+    pub fn version(self) -> [u32; 3] {
+        let digits = self.target.processor.name().trim_start_matches("gfx");
+        let (major, rest) = digits.split_at(digits.len() - 2);
+        let rest = u32::from_str_radix(rest, 16).unwrap_or_default();
+        [major.parse().unwrap_or_default(), rest >> 4, rest & 15]
     }
 
     /// A processor, which mirage follows with a wave size: `gfx1250:32`.
@@ -81,17 +115,22 @@ impl Policy {
         gpus.dedup();
         let targets = targets(&gpus).map_err(report::error).unwrap_or_default();
         let presented = presented(&targets).map_err(report::error).unwrap_or_default();
-        Some(Self { gpus, cards, targets, presented })
+        let requests = Requests::from_environment().map_err(report::error).unwrap_or_else(|()| report::exit_refused());
+        Some(Self { gpus, cards, targets, presented, requests })
     }
 
     pub fn adapts(&self) -> bool {
         !self.targets.is_empty()
     }
 
+    pub fn adapts_for(&self, gpu: Processor) -> bool {
+        self.targets.contains(&gpu)
+    }
+
     /// What this GPU is to the whole program, if not itself.
     pub fn presented_for(&self, gpu: Processor) -> Option<Shown> {
         self.presented.filter(|shown| {
-            self.targets.contains(&gpu) && shown.target.processor != gpu && route(shown.target, gpu.into()).is_some()
+            self.adapts_for(gpu) && shown.target.processor != gpu && route(shown.target, gpu.into()).is_some()
         })
     }
 
@@ -104,19 +143,35 @@ impl Policy {
         self.cards.iter().copied().filter(|card| card.processor == gpu).reduce(merge).unwrap_or(gpu.into())
     }
 
-    pub fn choose(&self, gpu: Processor, available: &[TargetId]) -> Choice {
-        if !self.targets.contains(&gpu) {
+    /// What is presented overrules a library's own wish.
+    pub fn wish(&self, gpu: Processor, of_library: impl FnOnce() -> Option<Wish>) -> Option<Wish> {
+        let presented = self.presented_for(gpu).map(|shown| Wish { source: shown.target, is_binding: true });
+        presented.or_else(of_library).or(self.requests.for_all.map(Wish::preferring))
+    }
+
+    /// Where the code that is wished for is missing, the next best has its wave size.
+    pub fn choose(&self, gpu: Processor, available: &[TargetId], wish: Option<Wish>) -> Choice {
+        if !self.adapts_for(gpu) {
             return Choice::Own;
         }
-        let (card, best) = (self.with_features(gpu), |target| best_source(target, available));
-        let source = match self.presented_for(gpu) {
-            Some(Shown { target, .. }) => match best(target).filter(|&it| route(it, target) == Some(Route::Native)) {
-                None => return Choice::Withhold,
-                source => source,
-            },
-            None => best(card).filter(|source| !source.matches(&card)),
+        let card = self.with_features(gpu);
+        let best_of = |target, is_wanted: &dyn Fn(TargetId) -> bool| {
+            let usable = available.iter().copied().filter(|&it| is_wanted(it) && route(it, card).is_some());
+            best_source(target, &Vec::from_iter(usable))
         };
-        source.and_then(|source| Some(Choice::Adapt(source, route(source, card)?))).unwrap_or(Choice::Own)
+        let Wish { source: wished, is_binding } = wish.unwrap_or(Wish::preferring(card));
+        // The GPU's own features tell its processor's builds apart.
+        let wished = if wished.processor == gpu { card } else { wished };
+        let has_its_waves = |it: TargetId| it.processor.default_wave_size() == wished.processor.default_wave_size();
+        let source = best_of(wished, &|it| route(it, wished) == Some(Route::Native)).or_else(|| match is_binding {
+            true => best_of(card, &|it| it.processor == wished.processor),
+            false => best_of(card, &has_its_waves).or_else(|| best_source(card, available)),
+        });
+        match source.and_then(|source| Some((source, route(source, card)?))) {
+            Some((source, _)) if source.matches(&card) => Choice::Own,
+            Some((source, route)) => Choice::Adapt(source, route),
+            None => Choice::Withhold,
+        }
     }
 }
 

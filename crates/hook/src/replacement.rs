@@ -9,9 +9,9 @@ use waveport_object::CodeObject;
 use waveport_target::{Processor, TargetId};
 use waveport_translate::{Route, retag};
 
-use crate::foreign::Foreign;
-use crate::policy::{Choice, Policy, Shown};
-use crate::{journal, report, shell};
+use crate::foreign::{Foreign, Objection};
+use crate::plan::{Plan, Treatment};
+use crate::{report, shell};
 
 /// HIP reads a bundle's table by taking this many bytes.
 const ALIGNMENT: usize = 4096;
@@ -19,33 +19,34 @@ const HOST: (&str, &[u8]) = ("host-x86_64-unknown-linux--", &[]);
 
 /// Another processor's code, made ready for a GPU.
 pub struct Adapted {
-    pub gpu: Processor,
-    /// `None` for code that suits the GPU's own name.
-    pub shown: Option<Shown>,
+    /// What the runtime is to load.
+    pub object: Vec<u8>,
     /// `None` if it needs no translation.
     pub foreign: Option<Arc<Foreign>>,
 }
 
 impl Adapted {
-    /// Also returns the code object that the runtime is to load.
-    pub fn new(source: Cow<'_, [u8]>, from: TargetId, route: Route, gpu: Processor) -> Result<(Self, Vec<u8>)> {
-        let adapt = || match route {
-            Route::Translate => {
-                let mut object = source.into_owned();
-                Foreign::new(&mut object, gpu).map(|foreign| (Some(foreign), object))
-            }
+    /// Only translated code can have an objection.
+    pub fn new(
+        source: &[u8],
+        from: TargetId,
+        route: Route,
+        gpu: Processor,
+        objection: Option<Objection>,
+    ) -> Result<Self> {
+        let adapt = || -> Result<_> {
+            let mut object = match route {
+                Route::Retag => retag(&CodeObject::parse(source)?, gpu.into()).context("it is labelled wrongly")?,
+                Route::Native | Route::Translate => source.to_vec(),
+            };
             // Older runtimes know no generic target.
-            Route::Native => {
-                let mut object = source.into_owned();
-                shell::label(&mut object, TargetId { processor: gpu, ..from }).map(|()| (None, object))
+            if route == Route::Native {
+                shell::label(&mut object, TargetId { processor: gpu, ..from })?;
             }
-            Route::Retag => {
-                Ok((None, retag(&CodeObject::parse(&source)?, gpu.into()).context("it is labelled wrongly")?))
-            }
+            let foreign = (route == Route::Translate).then(|| Foreign::new(&mut object, gpu, objection)).transpose()?;
+            Ok(Self { object, foreign })
         };
-        let (foreign, object) = adapt().with_context(|| format!("cannot load {from} code on {gpu}"))?;
-        let suits_name = from.processor == gpu || gpu.generic() == Some(from.processor);
-        Ok((Self { gpu, shown: (!suits_name).then(|| Shown::of(from)), foreign }, object))
+        adapt().with_context(|| format!("cannot load {from} code on {gpu}"))
     }
 }
 
@@ -53,68 +54,63 @@ impl Adapted {
 pub struct Replacement {
     /// HIP keeps pointers into it.
     pub bundle: Vec<u8>,
-    pub adapted: Vec<Adapted>,
+    /// What its shells stand for, at most one for each GPU.
+    pub foreign: Vec<Arc<Foreign>>,
+    /// Why it has nothing for these GPUs.
+    pub lacks: Vec<(Processor, String)>,
 }
 
 impl Replacement {
     /// One that has code for no GPU.
     pub fn empty() -> Self {
-        Self { bundle: plain_bundle(&[HOST], ALIGNMENT), adapted: Vec::new() }
+        Self { bundle: plain_bundle(&[HOST], ALIGNMENT), foreign: Vec::new(), lacks: Vec::new() }
     }
 
     /// `open` reads the entries that a filter wants. `None` if HIP can read those itself, and no GPU needs others.
     pub fn of<'a>(
-        policy: &Policy,
-        labels: &[Label],
+        plans: Vec<Plan>,
         is_readable: bool,
         open: impl Fn(&dyn Fn(&Label) -> bool) -> Result<Vec<Entry<'a>>>,
     ) -> Result<Option<Self>> {
-        let available: Vec<TargetId> = labels.iter().filter_map(|label| label.target).collect();
-        let choices: Vec<_> = policy.gpus.iter().map(|&gpu| (gpu, policy.choose(gpu, &available))).collect();
-        choices.iter().try_for_each(|&(gpu, choice)| journal::choice(gpu, choice))?;
-        if is_readable && choices.iter().all(|&(_, choice)| choice == Choice::Own) {
+        if is_readable && plans.iter().all(|plan| matches!(plan.treatment, Treatment::Own)) {
             return Ok(None);
         }
-        let mut entries = open(&|label| {
-            label.target.is_some_and(|target| {
-                choices.iter().any(|&(gpu, choice)| match choice {
-                    Choice::Own => target.processor == gpu,
-                    Choice::Adapt(source, _) => target == source,
-                    Choice::Withhold => false,
-                })
-            })
-        })?;
+        let mut entries = open(&|label| label.target.is_some_and(|target| plans.iter().any(|plan| plan.uses(target))))?;
         entries.dedup_by_key(|entry| entry.label.target);
 
-        let (mut objects, mut adapted) = (Vec::new(), Vec::new());
-        for (gpu, choice) in choices {
-            for (target, bytes) in entries.iter().filter_map(|entry| Some((entry.label.target?, &*entry.bytes))) {
-                match choice {
-                    Choice::Own if target.processor == gpu => objects.push((target, Cow::Borrowed(bytes))),
-                    // One GPU's trouble must not keep the others from their code.
-                    Choice::Adapt(from, route) if target == from => {
-                        match Adapted::new(bytes.into(), from, route, gpu) {
-                            Ok((new, object)) => {
-                                // Should the GPU have other features than expected, its own code still serves.
-                                let is_own = from.processor == gpu;
-                                objects.extend(is_own.then_some((from, Cow::Borrowed(bytes))));
-                                let kept = match route {
-                                    Route::Translate if is_own => policy.with_features(gpu),
-                                    Route::Translate => gpu.into(),
-                                    Route::Native | Route::Retag => from,
-                                };
-                                objects.push((TargetId { processor: gpu, ..kept }, object.into()));
-                                adapted.push(new);
-                            }
-                            Err(error) => report::error(error),
-                        }
-                    }
-                    _ => {}
-                }
+        let (mut objects, mut foreign) = (Vec::new(), Vec::new());
+        for plan in &plans {
+            let gpu = plan.card.processor;
+            let entries = entries.iter().filter_map(|entry| Some((entry.label.target?, &*entry.bytes)));
+            for (from, bytes) in entries.filter(|&(target, _)| plan.uses(target)) {
+                let Treatment::Adapt { route, objection, .. } = &plan.treatment else {
+                    objects.push((from, Cow::Borrowed(bytes)));
+                    continue;
+                };
+                // One GPU's trouble must not keep the others from their code.
+                let Ok(adapted) = Adapted::new(bytes, from, *route, gpu, objection.clone()).map_err(report::error)
+                else {
+                    continue;
+                };
+                // Should the GPU have other features than expected, its own code still serves.
+                let is_own = from.processor == gpu && objection.is_none();
+                objects.extend(is_own.then_some((from, Cow::Borrowed(bytes))));
+                let kept = match route {
+                    Route::Translate if is_own => plan.card,
+                    Route::Translate => gpu.into(),
+                    Route::Native | Route::Retag => from,
+                };
+                objects.push((TargetId { processor: gpu, ..kept }, adapted.object.into()));
+                foreign.extend(adapted.foreign);
             }
         }
         let ids: Vec<String> = objects.iter().map(|(target, _)| format!("hipv4-{}", target.isa_name())).collect();
         let devices = ids.iter().zip(&objects).map(|(id, (_, object))| (id.as_str(), &**object));
-        Ok(Some(Self { bundle: plain_bundle(&Vec::from_iter([HOST].into_iter().chain(devices)), ALIGNMENT), adapted }))
+        let bundle = plain_bundle(&Vec::from_iter([HOST].into_iter().chain(devices)), ALIGNMENT);
+        let lacks = plans.into_iter().filter_map(|plan| match plan.treatment {
+            Treatment::Withhold(reason) => Some((plan.card.processor, reason?)),
+            _ => None,
+        });
+        Ok(Some(Self { bundle, foreign, lacks: lacks.collect() }))
     }
 }

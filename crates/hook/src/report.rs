@@ -16,6 +16,16 @@ static KERNELS: Mutex<Vec<(&str, String)>> = Mutex::new(Vec::new());
 
 const OUTCOMES: [&str; 3] = ["translated", "cached", "refused"];
 
+/// Prints a message unless it has been printed before.
+pub fn once(text: String) {
+    static PRINTED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut printed = lock(&PRINTED);
+    if !printed.contains(&text) {
+        print(&text);
+        printed.push(text);
+    }
+}
+
 /// `None` for a kernel that was refused.
 pub fn record(kernel: &str, origin: Option<Origin>, is_slow: bool) {
     let outcome = OUTCOMES[origin.map_or(2, |origin| usize::from(origin == Origin::Cache))];

@@ -25,6 +25,10 @@ const USES_DYNAMIC_STACK: u16 = 1 << 11;
 /// In MessagePack, the key and the tag of a 32-bit number.
 const LARGE_LDS_FIELD: &[u8] = b"\xb9.group_segment_fixed_size\xce";
 
+/// HIP judges a cooperative launch by these. A shell claims no registers and no second compute unit, so that HIP admits
+/// every grid that the translation can hold.
+const OCCUPANCY_KEYS: [&[u8]; 3] = [b"\xab.vgpr_count", b"\xab.sgpr_count", b"\xb9.workgroup_processor_mode"];
+
 /// The number of the shell that `elf` is or starts, if it is one.
 pub fn number(elf: &[u8]) -> Option<u32> {
     Some(u32::from_le_bytes(*elf.get(MARK_OFFSET..)?.strip_prefix(MARK)?.first_chunk()?))
@@ -51,6 +55,7 @@ pub fn make(object: &mut [u8], target: Processor, number: u32) -> Result<Patches
     if disarm(&elf, &mut patches, target)? > target.max_lds_bytes() {
         cap_lds(&elf, &mut patches, target.max_lds_bytes())?;
     }
+    zero_occupancy_fields(&elf, &mut patches)?;
     patches.add(MARK_OFFSET as u64, &[&MARK[..], &number.to_le_bytes()].concat());
     patches.add(FLAGS_OFFSET, &TargetId::from(target).elf_flags().to_le_bytes());
     for (offset, bytes) in &mut patches.0 {
@@ -70,6 +75,26 @@ fn cap_lds(elf: &ElfFile64<'_, LE>, patches: &mut Patches, limit: u32) -> Result
         let values = memmem::find_iter(notes, LARGE_LDS_FIELD).map(|at| &notes[at + LARGE_LDS_FIELD.len()..]);
         for value in values.filter_map(<[u8]>::first_chunk) {
             patches.add(offset_in(elf, value), &u32::from_be_bytes(*value).min(limit).to_be_bytes());
+        }
+    }
+    Ok(())
+}
+
+fn zero_occupancy_fields(elf: &ElfFile64<'_, LE>, patches: &mut Patches) -> Result<()> {
+    for section in elf.sections().filter(|it| it.kind() == SectionKind::Note) {
+        let notes = section.data()?;
+        for value in
+            OCCUPANCY_KEYS.iter().flat_map(|key| memmem::find_iter(notes, key).map(|at| &notes[at + key.len()..]))
+        {
+            // In MessagePack: a small number, `true`, and numbers of 8 and 16 bits.
+            let zero: &[u8] = match value {
+                [0x01..=0x7f, ..] => &[0],
+                [0xc3, ..] => &[0xc2],
+                [0xcc, _, ..] => &[0xcc, 0],
+                [0xcd, _, _, ..] => &[0xcd, 0, 0],
+                _ => continue,
+            };
+            patches.add(offset_in(elf, value), zero);
         }
     }
     Ok(())

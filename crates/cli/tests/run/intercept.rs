@@ -116,7 +116,8 @@ fn the_calls_that_hip_7_added_load_foreign_code_and_pass_on_a_refusal() {
     site.build("hip_7", "gfx1250", "app", &["-Xlinker", "./runtime"]);
     site.build("kernel", "gfx1250", "bundle", &["--offload-device-only", "-w"]);
     site.build("refusal", "gfx1250", "refusal", &["--offload-device-only", "-w"]);
-    site.run("-- ./app bundle identify refusal clustered").prints("0 7\n0 1032\n98 0\n");
+    site.run("-- ./app bundle identify refusal clustered")
+        .prints(&["0 7\n", &"0 1032\n".repeat(3), &"98 0\n".repeat(3)].concat());
 }
 
 #[test]

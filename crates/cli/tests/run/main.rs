@@ -16,6 +16,8 @@ mod mirage;
 mod python;
 mod queues;
 mod ray;
+mod resources;
+mod sources;
 mod split;
 mod staged;
 mod stepping;

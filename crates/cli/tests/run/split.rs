@@ -32,7 +32,9 @@ fn each_unit_of_a_split_and_stripped_program_gets_its_own_code_or_else_a_transla
     fs::rename(archive(&site, "gfx942"), site.path("moved")).unwrap();
     site.run("-- ./link").prints("132 232 364 ");
     fs::remove_file(archive(&site, "gfx1250")).unwrap();
-    Ran::of(site.virtual_gpu("-- ./link").env("ROCM_KPACK_PATH_PREFIX", "moved")).prints("none 264 364 ");
+    Ran::of(site.virtual_gpu("-- ./link").env("ROCM_KPACK_PATH_PREFIX", "moved"))
+        .prints("none 264 364 ")
+        .says("no archive with the code of");
 }
 
 #[test]

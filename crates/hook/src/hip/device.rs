@@ -1,133 +1,155 @@
-//! Shows host code the name and wave size of the processor whose code it runs. The limits stay the real GPU's,
+//! Shows host code the names, version and wave size of the processor whose code it runs. The limits stay the real GPU's,
 //! unless the user asks for the source's LDS size.
 
-use std::arch::naked_asm;
-use std::ffi::{CStr, c_int, c_void};
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_int};
+use std::slice;
+use std::sync::Mutex;
 
 use waveport_target::{Processor, TargetId};
 
-use super::symbols::Wrappers;
-use super::{NOT_INITIALIZED, SUCCESS, Status, modules};
+use super::{SUCCESS, Status};
 use crate::policy::{self, Shown};
+use crate::{libraries, lock};
 
+const MAJOR_ATTRIBUTE: c_int = 23;
+const MINOR_ATTRIBUTE: c_int = 61;
 const LDS_ATTRIBUTE: c_int = 74;
 const WARP_SIZE_ATTRIBUTE: c_int = 87;
 const NAME_BYTES: usize = 256;
 
-/// The offsets of `gcnArchName`, `sharedMemPerBlock` and `warpSize` in `hipDeviceProp_t`.
+/// Offsets in `hipDeviceProp_t`, which starts with `name`.
 struct Layout {
-    name: usize,
+    /// `gcnArchName`.
+    target: usize,
+    /// `sharedMemPerBlock`.
     lds: usize,
     wave_size: usize,
+    /// `major`, which `minor` follows.
+    version: usize,
+    /// `gcnArch`.
+    number: Option<usize>,
 }
 
-const HIP_5: Layout = Layout { name: 396, lds: 264, wave_size: 276 };
-const HIP_6: Layout = Layout { name: 1160, lds: 296, wave_size: 308 };
+const HIP_5: Layout = Layout { target: 396, lds: 264, wave_size: 276, version: 328, number: Some(392) };
+const HIP_6: Layout = Layout { target: 1160, lds: 296, wave_size: 308, version: 360, number: None };
 
-pub const WRAPPERS: Wrappers = &[
-    ("hipDeviceGetAttribute", hipDeviceGetAttribute as _),
-    ("hipGetDeviceProperties", hipGetDeviceProperties as _),
-    ("hipGetDevicePropertiesR0000", hipGetDevicePropertiesR0000 as _),
-    ("hipGetDevicePropertiesR0600", hipGetDevicePropertiesR0600 as _),
-];
-
-fn shown_to(caller: *const c_void, gpu: impl FnOnce() -> Option<Processor>) -> Option<Shown> {
-    let policy = policy::current().filter(|policy| policy.presented.is_some() || modules::any_is_shown())?;
-    let gpu = gpu()?;
-    policy.presented_for(gpu).or_else(|| modules::source_of(caller, gpu))
+/// What the library that is calling gets in place of the device, after HIP's own call has had this status.
+fn shown(status: Status, device: c_int) -> Option<Shown> {
+    let policy = policy::current().filter(|policy| status == SUCCESS && policy.adapts())?;
+    let gpu = processor_of(device)?;
+    policy.presented_for(gpu).or_else(|| libraries::client(policy, gpu)?.answer(policy, gpu))
 }
 
-/// Exports `name`, which passes its return address to `body` as a fourth argument.
-macro_rules! with_caller {
-    ($name:ident => $body:ident) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
-            naked_asm!("mov rcx, [rsp]", "jmp {body}", body = sym $body)
+wrappers! {
+    hipGetDeviceProperties, hipGetDevicePropertiesR0000: (properties: *mut u8, device: c_int) => |real| {
+        HIP_5.show(real(properties, device), properties, device)
+    }
+    hipGetDevicePropertiesR0600: (properties: *mut u8, device: c_int) => |real| {
+        HIP_6.show(real(properties, device), properties, device)
+    }
+    hipDeviceGetName: (name: *mut u8, room: c_int, device: c_int) => |real| {
+        let status = real(name, room, device);
+        if let Some(shown) = shown(status, device) {
+            write_text(name, room as usize, &shown.product_name());
         }
-    };
-}
-
-macro_rules! properties {
-    ($name:ident => $body:ident, $layout:ident) => {
-        with_caller!($name => $body);
-
-        unsafe extern "C" fn $body(properties: *mut u8, device: c_int, _: usize, caller: *const c_void) -> Status {
-            // SAFETY: the caller's own arguments, and then the structure that HIP has just filled.
-            unsafe {
-                let status = real!($name(properties: *mut u8, device: c_int) -> Status).unwrap_or(NOT_INITIALIZED);
-                if status == SUCCESS && let Some(shown) = shown_to(caller, || $layout.processor(properties)) {
-                    $layout.show(properties, shown);
-                }
-                status
-            }
+        status
+    }
+    hipDeviceComputeCapability: (major: *mut u32, minor: *mut u32, device: c_int) => |real| {
+        let status = real(major, minor, device);
+        if let Some(shown) = shown(status, device) {
+            [*major, *minor, _] = shown.version();
         }
-    };
+        status
+    }
+    hipDeviceGetAttribute: (value: *mut u32, attribute: c_int, device: c_int) => |real| {
+        let status = real(value, attribute, device);
+        let answer: fn(Shown) -> u32 = match attribute {
+            MAJOR_ATTRIBUTE => |shown| shown.version()[0],
+            MINOR_ATTRIBUTE => |shown| shown.version()[1],
+            WARP_SIZE_ATTRIBUTE => |shown| shown.wave.lanes(),
+            LDS_ATTRIBUTE if policy::shows_source_lds() => |shown| shown.target.processor.max_lds_bytes(),
+            _ => return status,
+        };
+        if let Some(shown) = shown(status, device) {
+            *value = answer(shown);
+        }
+        status
+    }
 }
 
-properties!(hipGetDeviceProperties => unversioned_properties, HIP_5);
-properties!(hipGetDevicePropertiesR0000 => hip_5_properties, HIP_5);
-properties!(hipGetDevicePropertiesR0600 => hip_6_properties, HIP_6);
-with_caller!(hipDeviceGetAttribute => attribute);
+/// Cuts the text short where it does not fit with its final zero.
+///
+/// # Safety
+/// `place` has `room` bytes, which is at least one.
+unsafe fn write_text(place: *mut u8, room: usize, text: &str) {
+    // SAFETY: as the caller promises.
+    let place = unsafe { slice::from_raw_parts_mut(place, room.min(NAME_BYTES)) };
+    let length = text.len().min(place.len() - 1);
+    place.fill(0);
+    place[..length].copy_from_slice(&text.as_bytes()[..length]);
+}
 
 impl Layout {
     /// # Safety
     /// `properties` points to a structure with this layout.
     unsafe fn processor(&self, properties: *const u8) -> Option<Processor> {
         // SAFETY: as the caller promises.
-        let name = unsafe { &*properties.add(self.name).cast::<[u8; NAME_BYTES]>() };
+        let name = unsafe { &*properties.add(self.target).cast::<[u8; NAME_BYTES]>() };
         CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?.parse().ok().map(|it: TargetId| it.processor)
     }
 
     /// # Safety
-    /// `properties` points to a structure with this layout.
-    unsafe fn show(&self, properties: *mut u8, Shown { target, wave }: Shown) {
-        let (mut name, text) = ([0; NAME_BYTES], target.to_string());
-        name[..text.len()].copy_from_slice(text.as_bytes());
+    /// `status` is that of the call that was to fill `properties`, which has this layout.
+    unsafe fn show(&self, status: Status, properties: *mut u8, device: c_int) -> Status {
+        let Some(shown) = shown(status, device) else { return status };
+        let [major, minor, stepping] = shown.version();
         // SAFETY: as the caller promises.
         unsafe {
-            properties.add(self.name).cast::<[u8; NAME_BYTES]>().write(name);
-            properties.add(self.wave_size).cast::<u32>().write(wave.lanes());
+            write_text(properties, NAME_BYTES, &shown.product_name());
+            write_text(properties.add(self.target), NAME_BYTES, &shown.target.to_string());
+            properties.add(self.wave_size).cast::<u32>().write(shown.wave.lanes());
+            properties.add(self.version).cast::<[u32; 2]>().write([major, minor]);
+            if let Some(offset) = self.number {
+                properties.add(offset).cast::<u32>().write(100 * major + 10 * minor + stepping);
+            }
             if policy::shows_source_lds() {
-                properties.add(self.lds).cast::<u64>().write(target.processor.max_lds_bytes().into());
+                properties.add(self.lds).cast::<u64>().write(shown.target.processor.max_lds_bytes().into());
             }
         }
+        status
     }
 }
 
-/// The processor of this thread's device.
-pub fn current() -> Option<Processor> {
+/// This thread's device.
+pub fn current_number() -> Option<c_int> {
     let mut number = 0;
     let device = &raw mut number;
     // SAFETY: there is room for the number.
     unsafe { real!(hipGetDevice(device: *mut c_int) -> Status) }.filter(|&status| status == SUCCESS)?;
-    processor_of(number)
+    Some(number)
 }
 
-fn processor_of(device: c_int) -> Option<Processor> {
+/// The processor of this thread's device.
+pub fn current() -> Option<Processor> {
+    processor_of(current_number()?)
+}
+
+pub fn processor_of(device: c_int) -> Option<Processor> {
+    static KNOWN: Mutex<BTreeMap<c_int, Processor>> = Mutex::new(BTreeMap::new());
+    if let Some(&processor) = lock(&KNOWN).get(&device) {
+        return Some(processor);
+    }
     let mut room = [0_u64; 256];
     let properties = room.as_mut_ptr().cast();
     // SAFETY: there is room for either structure.
-    unsafe {
+    let processor = unsafe {
         match real!(hipGetDevicePropertiesR0600(properties: *mut u8, device: c_int) -> Status) {
             Some(_) => HIP_6.processor(properties),
             None => real!(hipGetDeviceProperties(properties: *mut u8, device: c_int) -> Status)
                 .and_then(|_| HIP_5.processor(properties)),
         }
-    }
-}
-
-unsafe extern "C" fn attribute(value: *mut u32, attribute: c_int, device: c_int, caller: *const c_void) -> Status {
-    // SAFETY: the caller's own arguments, and then the value that HIP has just written.
-    unsafe {
-        let status = real!(hipDeviceGetAttribute(value: *mut u32, attribute: c_int, device: c_int) -> Status);
-        if status == Some(SUCCESS)
-            && (attribute == WARP_SIZE_ATTRIBUTE || attribute == LDS_ATTRIBUTE && policy::shows_source_lds())
-            && let Some(shown) = shown_to(caller, || processor_of(device))
-        {
-            *value =
-                if attribute == LDS_ATTRIBUTE { shown.target.processor.max_lds_bytes() } else { shown.wave.lanes() };
-        }
-        status.unwrap_or(NOT_INITIALIZED)
-    }
+    }?;
+    lock(&KNOWN).insert(device, processor);
+    Some(processor)
 }

@@ -1,29 +1,20 @@
 //! Lets a kernel that is translated ask for as much dynamic LDS as its own processor has.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint};
 
 use waveport_target::Processor;
 
-use super::symbols::Wrappers;
-use super::{NOT_INITIALIZED, SUCCESS, Status, device, modules};
+use super::{Pointer, SUCCESS, device, held};
 use crate::oversized;
-
-type Pointer = *mut c_void;
 
 /// No GPU has less, so that most launches need no look-up.
 const LEAST_LIMIT: u32 = 64 << 10;
 const MAX_DYNAMIC_LDS_ATTRIBUTE: c_int = 8;
 
-pub const WRAPPERS: Wrappers = &[
-    ("hipFuncSetAttribute", hipFuncSetAttribute as _),
-    ("hipGetFuncBySymbol", hipGetFuncBySymbol as _),
-    ("hipModuleGetFunction", hipModuleGetFunction as _),
-];
-
 /// The current GPU, if it lacks so much LDS and `function` is translated from a processor that has it.
 fn gpu_that_lacks(function: Pointer, bytes: u32) -> Option<Processor> {
-    let gpu = (bytes > LEAST_LIMIT).then(device::current).flatten().filter(|gpu| bytes > gpu.max_lds_bytes())?;
-    modules::translated_from(function, gpu).filter(|source| bytes <= source.max_lds_bytes()).map(|_| gpu)
+    let (foreign, _) = (bytes > LEAST_LIMIT).then(|| held::foreign_kernel(function, device::current))??;
+    (bytes > foreign.to.max_lds_bytes() && bytes <= foreign.from.processor.max_lds_bytes()).then_some(foreign.to)
 }
 
 /// The size that HIP is to be given.
@@ -44,117 +35,33 @@ struct KernelNode {
     lds: c_uint,
 }
 
-/// The last parameter of each is a node, of which HIP makes its own copy.
-macro_rules! nodes {
-    ($($name:ident($($argument:ident: $kind:ty),*);)*) => {
-        pub const NODE_WRAPPERS: Wrappers = &[$((stringify!($name), $name as _)),*];
-        $(
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name($($argument: $kind,)* node: Option<&KernelNode>) -> Status {
-                let admitted = node.map(|node| KernelNode { lds: admit(node.function, node.lds), ..*node });
-                let node = admitted.as_ref();
-                // SAFETY: the caller's own arguments, but for a size.
-                unsafe { real!($name($($argument: $kind,)* node: Option<&KernelNode>) -> Status) }
-                    .unwrap_or(NOT_INITIALIZED)
-            }
-        )*
-    };
-}
-
-nodes! {
-    hipGraphAddKernelNode(added: Pointer, graph: Pointer, dependencies: Pointer, count: usize);
-    hipGraphKernelNodeSetParams(changed: Pointer);
-    hipGraphExecKernelNodeSetParams(graph: Pointer, changed: Pointer);
-}
-
-/// Programs size their grids by the answer, which would be that no block fits.
-macro_rules! occupancies {
-    ($($name:ident($($flags:ident)?);)*) => {
-        pub const OCCUPANCY_WRAPPERS: Wrappers = &[$((stringify!($name), $name as _)),*];
-        $(
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name(
-                blocks: *mut c_int, function: Pointer, threads: c_int, lds: usize $(, $flags: c_uint)?
-            ) -> Status {
-                let is_in_memory = lds.try_into().is_ok_and(|bytes| gpu_that_lacks(function, bytes).is_some());
-                let lds = if is_in_memory { 0 } else { lds };
-                // SAFETY: the caller's own arguments, and then the value that HIP has just written.
-                unsafe {
-                    let status = real!($name(
-                        blocks: *mut c_int, function: Pointer, threads: c_int, lds: usize $(, $flags: c_uint)?
-                    ) -> Status);
-                    // Such a kernel has a compute unit to itself.
-                    if is_in_memory && status == Some(SUCCESS) {
-                        *blocks = (*blocks).min(1);
-                    }
-                    status.unwrap_or(NOT_INITIALIZED)
-                }
-            }
-        )*
-    };
-}
-
-occupancies! {
-    hipOccupancyMaxActiveBlocksPerMultiprocessor();
-    hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(flags);
-    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor();
-    hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(flags);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipFuncSetAttribute(function: Pointer, attribute: c_int, value: c_uint) -> Status {
-    if attribute == MAX_DYNAMIC_LDS_ATTRIBUTE && gpu_that_lacks(function, value).is_some() {
-        return SUCCESS;
-    }
-    // SAFETY: the caller's own arguments.
-    unsafe { real!(hipFuncSetAttribute(function: Pointer, attribute: c_int, value: c_uint) -> Status) }
-        .unwrap_or(NOT_INITIALIZED)
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __hipRegisterFunction(
-    module: Pointer,
-    stub: Pointer,
-    symbol: Pointer,
-    name: Pointer,
-    threads: c_uint,
-    thread: Pointer,
-    block: Pointer,
-    block_size: Pointer,
-    grid_size: Pointer,
-    wave_size: Pointer,
-) {
-    modules::add_function(module, stub);
-    // SAFETY: the caller's own arguments.
-    unsafe {
-        real!(__hipRegisterFunction(
-            module: Pointer, stub: Pointer, symbol: Pointer, name: Pointer, threads: c_uint, thread: Pointer,
-            block: Pointer, block_size: Pointer, grid_size: Pointer, wave_size: Pointer
-        ) -> ())
-    };
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipModuleGetFunction(function: *mut Pointer, module: Pointer, name: *const c_char) -> Status {
-    // SAFETY: the caller's own arguments, and then the handle that HIP has just written.
-    unsafe {
-        let status =
-            real!(hipModuleGetFunction(function: *mut Pointer, module: Pointer, name: *const c_char) -> Status);
-        if status == Some(SUCCESS) {
-            modules::add_function(module, *function);
-        }
-        status.unwrap_or(NOT_INITIALIZED)
+impl KernelNode {
+    /// HIP makes its own copy of a node.
+    fn admitted(&self) -> Self {
+        Self { lds: admit(self.function, self.lds), ..*self }
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipGetFuncBySymbol(function: *mut Pointer, stub: Pointer) -> Status {
-    // SAFETY: the caller's own arguments, and then the handle that HIP has just written.
-    unsafe {
-        let status = real!(hipGetFuncBySymbol(function: *mut Pointer, stub: Pointer) -> Status);
-        if let Some(module) = modules::module_of(stub).filter(|_| status == Some(SUCCESS)) {
-            modules::add_function(module, *function);
-        }
-        status.unwrap_or(NOT_INITIALIZED)
+fn is_beyond_hip(function: Pointer, attribute: c_int, value: c_uint) -> bool {
+    attribute == MAX_DYNAMIC_LDS_ATTRIBUTE && gpu_that_lacks(function, value).is_some()
+}
+
+wrappers! {
+    hipGraphAddKernelNode: (
+        added: Pointer, graph: Pointer, dependencies: Pointer, count: usize, node: Option<&KernelNode>
+    ) => |real| {
+        real(added, graph, dependencies, count, node.map(KernelNode::admitted).as_ref())
+    }
+    hipGraphKernelNodeSetParams: (changed: Pointer, node: Option<&KernelNode>) => |real| {
+        real(changed, node.map(KernelNode::admitted).as_ref())
+    }
+    hipGraphExecKernelNodeSetParams: (graph: Pointer, changed: Pointer, node: Option<&KernelNode>) => |real| {
+        real(graph, changed, node.map(KernelNode::admitted).as_ref())
+    }
+    hipFuncSetAttribute: (function: Pointer, attribute: c_int, value: c_uint) => |real| {
+        if is_beyond_hip(function, attribute, value) { SUCCESS } else { real(function, attribute, value) }
+    }
+    hipKernelSetAttribute: (attribute: c_int, value: c_uint, kernel: Pointer, device: c_int) => |real| {
+        if is_beyond_hip(kernel, attribute, value) { SUCCESS } else { real(attribute, value, kernel, device) }
     }
 }

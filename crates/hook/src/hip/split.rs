@@ -13,6 +13,8 @@ use waveport_container::kpack::{Loader, Marker, Settings, mapped_file};
 use waveport_container::{Entry, Label};
 
 use super::symbols;
+use crate::libraries::Library;
+use crate::plan::{Plan, Use};
 use crate::policy::Policy;
 use crate::replacement::Replacement;
 
@@ -38,9 +40,21 @@ pub unsafe fn replacement(policy: &Policy, start: *const u8, bundle: usize) -> R
     let labels = LOADER.labels(&marker, &binary, bundle);
     // A HIP with a loader of its own reads an archive only when it needs the code.
     let is_readable = symbols::in_library(symbols::HIP, c"kpack_load_code_object").is_some();
+    if labels.is_empty() && !is_readable {
+        let reason = format!("no archive with the code of {} is installed", binary.display());
+        let lacks = policy.gpus.iter().map(|&gpu| (gpu, reason.clone())).collect();
+        return Ok(Some(Replacement { lacks, ..Replacement::empty() }));
+    }
+    if let Some(library) = Library::at(policy, start.addr()) {
+        // Nothing tells how many bundles there are.
+        let targets = |index| Vec::from_iter(LOADER.labels(&marker, &binary, index).iter().filter_map(|it| it.target));
+        let later = (bundle..).map(targets).take_while(|targets| !targets.is_empty());
+        library.note_bundles(|| (0..bundle).map(targets).chain(later).collect());
+    }
     let read = |label: &Label| {
         let bytes = LOADER.load(&marker, &binary, bundle, &[&label.arch]).with_context(unloadable)?;
         Ok(Entry { label: label.clone(), bytes: bytes.into() })
     };
-    Replacement::of(policy, &labels, is_readable, |wanted| labels.iter().filter(|it| wanted(it)).map(read).collect())
+    let plans = Plan::all(policy, &labels, Use::FatBinary(start.addr()))?;
+    Replacement::of(plans, is_readable, |wanted| labels.iter().filter(|it| wanted(it)).map(read).collect())
 }

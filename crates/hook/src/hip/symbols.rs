@@ -7,7 +7,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 
-use super::{device, launches, lds, modules};
+use super::{attributes, cooperative, device, functions, launches, lds, modules, occupancy};
 
 /// How the names of the runtimes' files start.
 pub const HIP: &str = "libamdhip64";
@@ -18,14 +18,15 @@ type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 /// Each name, and our function for it.
 pub type Wrappers = &'static [(&'static str, *const c_void)];
 
-const WRAPPERS: [Wrappers; 7] = [
+const WRAPPERS: [Wrappers; 8] = [
+    attributes::WRAPPERS,
+    cooperative::WRAPPERS,
     device::WRAPPERS,
+    functions::WRAPPERS,
     launches::WRAPPERS,
-    launches::CONFIGURED_WRAPPERS,
     lds::WRAPPERS,
-    lds::NODE_WRAPPERS,
-    lds::OCCUPANCY_WRAPPERS,
     modules::WRAPPERS,
+    occupancy::WRAPPERS,
 ];
 
 /// Keeps the first address that is found. It takes no lock, since the dynamic loader may hold its own.

@@ -1,12 +1,14 @@
 //! Follows shells into executables. A program that uses HSA alone has its code adapted here, once its GPU is known.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::c_char;
+use std::ffi::{CString, c_char};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use waveport_object::read_target;
+use waveport_translate::{IMAGE_SYMBOL, lds_pool};
 
 use super::api::{self, Handle, INCOMPATIBLE_ARGUMENTS, INVALID_CODE_OBJECT, SUCCESS, Status};
 use super::loaded::Loaded;
@@ -14,7 +16,7 @@ use super::{presentation, readers};
 use crate::foreign::Foreign;
 use crate::policy::{self, Choice};
 use crate::replacement::Adapted;
-use crate::{contained, image, journal, lock, report};
+use crate::{contained, image, journal, lock, plan, report};
 
 /// By their first address on the GPU.
 static SHELLS: Mutex<BTreeMap<u64, Arc<Loaded>>> = Mutex::new(BTreeMap::new());
@@ -29,6 +31,23 @@ pub fn has_shells() -> bool {
 pub fn shell_at(address: u64) -> Option<Arc<Loaded>> {
     let shells = lock(&SHELLS);
     shells.range(..=address).next_back().map(|(_, shell)| shell).filter(|it| it.addresses.contains(&address)).cloned()
+}
+
+/// Any of the places where the shell of `foreign` is loaded.
+pub fn shell_of(foreign: &Arc<Foreign>) -> Option<Arc<Loaded>> {
+    lock(&SHELLS).values().find(|shell| Arc::ptr_eq(&shell.foreign, foreign)).cloned()
+}
+
+thread_local! {
+    static LACKS_IMPORTS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Lets `load` give HIP a translation that is never launched, so that its imports may have any address.
+pub fn with_dummy_imports<T>(load: impl FnOnce() -> T) -> T {
+    LACKS_IMPORTS.set(true);
+    let result = load();
+    LACKS_IMPORTS.set(false);
+    result
 }
 
 pub fn forget_all() {
@@ -52,14 +71,18 @@ impl Load {
         else {
             return Ok(None);
         };
-        let choice = policy.choose(gpu, &[target]);
+        let wish = policy.wish(gpu, || None);
+        let choice = policy.choose(gpu, &[target], wish);
         // HIP's objects have been chosen already, or are its own kernels.
         if choice == Choice::Own || target.processor == gpu && !presentation::is_for_program() {
             return Ok(None);
         }
         journal::choice(gpu, choice)?;
-        let Choice::Adapt(from, route) = choice else { return Ok(Some(INCOMPATIBLE_ARGUMENTS)) };
-        let (_adapted, object) = Adapted::new(elf.into(), from, route, gpu)?;
+        let Choice::Adapt(from, route) = choice else {
+            report::error(format_args!("a code object has {}", plan::lack(gpu, wish, [&*target.to_string()])));
+            return Ok(Some(INCOMPATIBLE_ARGUMENTS));
+        };
+        let Adapted { object, foreign: _living } = Adapted::new(elf, from, route, gpu, None)?;
         let foreign = Foreign::of_shell(&object)?;
         let (start, size, mut reader) = (object.as_ptr(), object.len(), 0);
         lock(&MADE).entry(self.executable).or_default().push(object);
@@ -104,6 +127,11 @@ pub unsafe extern "C" fn load(
     let load = Load { executable, agent, options, loaded: if result.is_null() { &mut own } else { result } };
     // SAFETY: the caller's own arguments.
     or_failure(|| unsafe {
+        if LACKS_IMPORTS.get() {
+            for symbol in [IMAGE_SYMBOL, lds_pool::SYMBOL] {
+                api::define_variable(executable, agent, CString::new(symbol)?.as_ptr(), 1 << 12);
+            }
+        }
         match Foreign::of_shell(elf)? {
             None => load.adapt(elf)?.map_or_else(|| load.read(reader, None), Ok),
             foreign => load.read(reader, foreign),

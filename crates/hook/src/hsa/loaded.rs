@@ -18,11 +18,15 @@ use crate::{contained, journal, lock, report};
 /// A translation on the GPU.
 #[derive(Clone)]
 pub struct Substitute {
+    /// The code object, into which the runtime points.
+    pub object: Arc<[u8]>,
     pub descriptor: u64,
     pub lds: Lds,
     /// Its own needs, to which a launch may add.
     pub lds_size: u32,
     pub scratch_size: u32,
+    pub vgpr_count: u32,
+    pub max_workgroup_size: u32,
 }
 
 impl Substitute {
@@ -141,10 +145,13 @@ impl Loaded {
             api::placement(loaded)?
         };
         Ok(Substitute {
+            object: bytes,
             descriptor: delta.wrapping_add(kernel.descriptor_address),
             lds,
             lds_size: kernel.lds_size,
             scratch_size: kernel.scratch_size,
+            vgpr_count: kernel.vgpr_count,
+            max_workgroup_size: kernel.max_workgroup_size,
         })
     }
 

@@ -19,6 +19,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::ensure;
+pub use executables::{shell_of, with_dummy_imports};
+pub use loaded::Substitute;
 pub use senders::catching_refusals;
 use waveport_hsa::{api, readers};
 

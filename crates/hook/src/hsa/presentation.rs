@@ -12,6 +12,7 @@ use crate::hip::symbols::{HIP, ROCR, is_named, library_of};
 use crate::policy::{self, Shown};
 
 const AGENT_WAVE_SIZE: u32 = 6;
+const PRODUCT_NAME: u32 = 0xa009;
 const ISA_NAME_LENGTH: u32 = 0;
 const ISA_NAME: u32 = 1;
 const ISA_WAVE_SIZE: u32 = 3;
@@ -55,6 +56,9 @@ unsafe extern "C" fn agent_info(agent: Handle, attribute: u32, value: *mut u8) -
         match (status, attribute) {
             (SUCCESS, AGENT_NAME) if let Some(it) = shown() => {
                 write_text(value, it.target.processor.name(), AGENT_NAME_BYTES);
+            }
+            (SUCCESS, PRODUCT_NAME) if let Some(it) = shown() => {
+                write_text(value, &it.product_name(), AGENT_NAME_BYTES)
             }
             (SUCCESS, AGENT_WAVE_SIZE) if let Some(it) = shown() => value.cast::<u32>().write(it.wave.lanes()),
             _ => {}

@@ -123,6 +123,12 @@ inline void finish() {
   OK(hipDeviceSynchronize());
 }
 
+// HIP's event thread takes the loader's lock for its first event, and HIP waits for that thread within `dlclose`.
+inline void finish_before_dlclose() {
+  OK(hipLaunchHostFunc(0, [](void *) {}, nullptr));
+  finish();
+}
+
 inline void *read_file(const char *path) {
   const size_t limit = 1 << 24;
   void *bytes = malloc(limit);

@@ -16,6 +16,11 @@ extern "C" {
 int hipModuleLoadFatBinary(Module *, const void *);
 int hipLaunchKernelExC(const Configuration<size_t> *, const void *, void **args);
 int hipDrvLaunchKernelEx(const Configuration<unsigned> *, Function, void **args, void **extra);
+int hipLibraryLoadData(Module *, const void *, void *, void *, unsigned, void *, void *, unsigned);
+int hipLibraryLoadFromFile(Module *, const char *, void *, void *, unsigned, void *, void *, unsigned);
+int hipLibraryGetKernel(Function *, Module, const char *);
+int hipLibraryUnload(Module);
+int hipFuncGetAttribute(int *, int attribute, Function);
 }
 
 #ifdef RUNTIME
@@ -24,6 +29,20 @@ int hipDrvLaunchKernelEx(const Configuration<unsigned> *, Function, void **args,
 #define INNER(name) ((decltype(&name))dlvsym(dlopen("libamdhip64.so", RTLD_NOW), #name, "hip_4.2"))
 
 int hipModuleLoadFatBinary(Module *module, const void *image) { return INNER(hipModuleLoadData)(module, image); }
+
+int hipLibraryLoadData(Module *library, const void *image, void *, void *, unsigned, void *, void *, unsigned) {
+  return INNER(hipModuleLoadData)(library, image);
+}
+
+int hipLibraryLoadFromFile(Module *library, const char *path, void *, void *, unsigned, void *, void *, unsigned) {
+  return INNER(hipModuleLoad)(library, path);
+}
+
+int hipLibraryGetKernel(Function *kernel, Module library, const char *name) {
+  return INNER(hipModuleGetFunction)(kernel, library, name);
+}
+
+int hipLibraryUnload(Module library) { return INNER(hipModuleUnload)(library); }
 
 int hipLaunchKernelExC(const Configuration<size_t> *it, const void *kernel, void **args) {
   return INNER(hipLaunchKernel)(kernel, it->grid, it->block, args, it->lds, it->stream);
@@ -59,6 +78,16 @@ int main(int count, char **words) {
     OK(hipModuleLoadFatBinary(&module, read_file(words[i])));
     OK(hipModuleGetFunction(&function, module, words[i + 1]));
     tell(hipDrvLaunchKernelEx(&small, function, args, 0));
+    for (int is_file = 0; is_file < 2; is_file++) {
+      int registers = 0;
+      OK(is_file ? hipLibraryLoadFromFile(&module, words[i], 0, 0, 0, 0, 0, 0)
+                 : hipLibraryLoadData(&module, read_file(words[i]), 0, 0, 0, 0, 0, 0));
+      OK(hipLibraryGetKernel(&function, module, words[i + 1]));
+      const int status = hipFuncGetAttribute(&registers, 4, function);
+      EQUAL(registers > 0, status == 0);
+      tell(hipDrvLaunchKernelEx(&small, function, args, 0));
+      OK(hipLibraryUnload(module));
+    }
   }
 }
 

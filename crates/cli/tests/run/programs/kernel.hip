@@ -18,9 +18,7 @@ extern "C" void describe() {
   EQUAL(lds, 65536);
   identify<<<1, 1>>>(out);
   const bool has_code = hipGetLastError() == 0;
-  // HIP's event thread takes the loader's lock for its first event, and HIP waits for that thread within `dlclose`.
-  OK(hipLaunchHostFunc(0, [](void *) {}, nullptr));
-  finish();
+  finish_before_dlclose();
   printf("%s has waves of %d", strtok(properties.name, ":"), wave_size);
   has_code ? printf(", and runs %u\n", *out) : puts(", and no code");
 }
