@@ -145,7 +145,8 @@ impl Wave {
         }
         let keeps_step = machine.dispatch.launch.leave_barriers_in_step;
         let is_leaving = keeps_step && matches!(self.status, Status::AtBarrier(_));
-        let mut end = machine.stats.instructions + u64::from(if is_leaving { budget.max(TURN_AT_BARRIER) } else { budget });
+        let mut end =
+            machine.stats.instructions + u64::from(if is_leaving { budget.max(TURN_AT_BARRIER) } else { budget });
         let mut has_accessed = false;
         self.status = Status::Running;
         while machine.stats.instructions < end && self.status == Status::Running {

@@ -146,7 +146,7 @@ impl Policy {
     /// What is presented overrules a library's own wish.
     pub fn wish(&self, gpu: Processor, of_library: impl FnOnce() -> Option<Wish>) -> Option<Wish> {
         let presented = self.presented_for(gpu).map(|shown| Wish { source: shown.target, is_binding: true });
-        presented.or_else(of_library).or(self.requests.for_all.map(Wish::preferring))
+        presented.or_else(of_library)
     }
 
     /// Where the code that is wished for is missing, the next best has its wave size.

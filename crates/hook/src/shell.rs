@@ -10,7 +10,7 @@ use object::elf::FileHeader64;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind};
 use waveport_object::Descriptor;
-use waveport_target::{Generation, Processor, TargetId};
+use waveport_target::{Generation, Processor, TargetId, WaveSize};
 
 /// In the padding of the ELF header's first bytes, and followed by the shell's number.
 const MARK: &[u8; 3] = b"WVP";
@@ -24,9 +24,7 @@ const USES_DYNAMIC_STACK: u16 = 1 << 11;
 
 /// In MessagePack, the key and the tag of a 32-bit number.
 const LARGE_LDS_FIELD: &[u8] = b"\xb9.group_segment_fixed_size\xce";
-
-/// HIP judges a cooperative launch by these. A shell claims no registers and no second compute unit, so that HIP admits
-/// every grid that the translation can hold.
+const WAVE_SIZE_KEY: &[u8] = b"\xaf.wavefront_size";
 const OCCUPANCY_KEYS: [&[u8]; 3] = [b"\xab.vgpr_count", b"\xab.sgpr_count", b"\xb9.workgroup_processor_mode"];
 
 /// The number of the shell that `elf` is or starts, if it is one.
@@ -55,7 +53,7 @@ pub fn make(object: &mut [u8], target: Processor, number: u32) -> Result<Patches
     if disarm(&elf, &mut patches, target)? > target.max_lds_bytes() {
         cap_lds(&elf, &mut patches, target.max_lds_bytes())?;
     }
-    zero_occupancy_fields(&elf, &mut patches)?;
+    maximise_occupancy(&elf, &mut patches, target)?;
     patches.add(MARK_OFFSET as u64, &[&MARK[..], &number.to_le_bytes()].concat());
     patches.add(FLAGS_OFFSET, &TargetId::from(target).elf_flags().to_le_bytes());
     for (offset, bytes) in &mut patches.0 {
@@ -68,24 +66,29 @@ pub fn label(elf: &mut [u8], target: TargetId) -> Result<()> {
     put(elf, FLAGS_OFFSET, &target.elf_flags().to_le_bytes())
 }
 
-/// HIP launches no kernel whose metadata has more static LDS than the GPU.
-fn cap_lds(elf: &ElfFile64<'_, LE>, patches: &mut Patches, limit: u32) -> Result<()> {
+/// What follows each of these bytes in the metadata.
+fn after<'a>(elf: &ElfFile64<'a, LE>, key: &[u8]) -> Result<Vec<&'a [u8]>> {
+    let mut values = Vec::new();
     for section in elf.sections().filter(|it| it.kind() == SectionKind::Note) {
         let notes = section.data()?;
-        let values = memmem::find_iter(notes, LARGE_LDS_FIELD).map(|at| &notes[at + LARGE_LDS_FIELD.len()..]);
-        for value in values.filter_map(<[u8]>::first_chunk) {
-            patches.add(offset_in(elf, value), &u32::from_be_bytes(*value).min(limit).to_be_bytes());
-        }
+        values.extend(memmem::find_iter(notes, key).map(|at| &notes[at + key.len()..]));
+    }
+    Ok(values)
+}
+
+/// HIP launches no kernel whose metadata has more static LDS than the GPU.
+fn cap_lds(elf: &ElfFile64<'_, LE>, patches: &mut Patches, limit: u32) -> Result<()> {
+    for value in after(elf, LARGE_LDS_FIELD)?.into_iter().filter_map(<[u8]>::first_chunk) {
+        patches.add(offset_in(elf, value), &u32::from_be_bytes(*value).min(limit).to_be_bytes());
     }
     Ok(())
 }
 
-fn zero_occupancy_fields(elf: &ElfFile64<'_, LE>, patches: &mut Patches) -> Result<()> {
-    for section in elf.sections().filter(|it| it.kind() == SectionKind::Note) {
-        let notes = section.data()?;
-        for value in
-            OCCUPANCY_KEYS.iter().flat_map(|key| memmem::find_iter(notes, key).map(|at| &notes[at + key.len()..]))
-        {
+/// HIP judges a cooperative launch by the metadata. A shell claims no registers, no second compute unit and the widest
+/// waves, so that HIP admits every grid that the translation can hold.
+fn maximise_occupancy(elf: &ElfFile64<'_, LE>, patches: &mut Patches, target: Processor) -> Result<()> {
+    for key in OCCUPANCY_KEYS {
+        for value in after(elf, key)? {
             // In MessagePack: a small number, `true`, and numbers of 8 and 16 bits.
             let zero: &[u8] = match value {
                 [0x01..=0x7f, ..] => &[0],
@@ -95,6 +98,11 @@ fn zero_occupancy_fields(elf: &ElfFile64<'_, LE>, patches: &mut Patches) -> Resu
                 _ => continue,
             };
             patches.add(offset_in(elf, value), zero);
+        }
+    }
+    if target.has_wave_size(WaveSize::W64) {
+        for value in after(elf, WAVE_SIZE_KEY)?.into_iter().filter(|value| value.starts_with(&[32])) {
+            patches.add(offset_in(elf, value), &[64]);
         }
     }
     Ok(())
