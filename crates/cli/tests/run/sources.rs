@@ -55,6 +55,14 @@ fn a_fat_binary_follows_the_data_files_and_a_library_follows_one_whose_internals
 }
 
 #[test]
+fn xlas_plugin_is_shown_a_processor_that_its_own_list_accepts() {
+    let site = Site::new();
+    site.build_host("libraries", &[]);
+    build(&site, "plugin.so", "gfx942,gfx90a,gfx1100", "-DKERNELS=plugin -DXLA");
+    site.run("./libraries ./plugin.so").prints("sees gfx1100, runs gfx1100\n");
+}
+
+#[test]
 fn a_library_without_code_answers_for_the_one_that_links_it() {
     let site = Site::new();
     build(&site, "libhelper.so", "gfx942", &format!("{HOST_ONLY} {CALLED}"));

@@ -7,9 +7,9 @@ use memchr::memmem;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
 use waveport_container::Container;
-use waveport_target::TargetId;
+use waveport_target::{Processor, TargetId};
 
-use super::{project_name, runs_on};
+use super::{project_name, runs_on, xla};
 use crate::hip::map;
 use crate::policy::Policy;
 
@@ -21,6 +21,8 @@ const COMPILERS: [&str; 2] = ["libhiprtc", "libamd_comgr"];
 pub struct Contents {
     /// The targets of each fat binary, up to the first that has code for every GPU.
     pub bundles: Vec<Vec<TargetId>>,
+    /// The only processors that its host code accepts, if it has such a list.
+    pub accepted: Option<Vec<Processor>>,
     /// Its fat binaries, if any, hold only variables and device functions.
     pub lacks_kernels: bool,
     /// It makes code at run time.
@@ -37,12 +39,14 @@ impl Contents {
     pub fn read(policy: &Policy, path: &Path) -> Result<Self> {
         let bytes = map(path)?;
         let file = ElfFile64::<LE>::parse(&*bytes)?;
-        let (mut imports, mut is_runtime) = (Vec::new(), false);
+        let (mut imports, mut is_runtime, mut is_xla) = (Vec::new(), false, false);
         for symbol in file.dynamic_symbols() {
+            let name = symbol.name_bytes()?;
             if symbol.is_undefined() {
-                imports.push(symbol.name_bytes()?);
-            } else if !is_runtime {
-                is_runtime = RUNTIME_FUNCTIONS.contains(&symbol.name_bytes()?);
+                imports.push(name);
+            } else {
+                is_runtime |= RUNTIME_FUNCTIONS.contains(&name);
+                is_xla |= name == xla::ENTRY;
             }
         }
         let needed = needed(&file)?;
@@ -54,6 +58,7 @@ impl Contents {
         let lacks_kernels = !imports_function("__hipRegisterFunction");
         Ok(Self {
             bundles: if lacks_kernels { Vec::new() } else { bundles(policy, &bytes) },
+            accepted: is_xla.then(|| xla::processors(&file)).flatten(),
             lacks_kernels,
             compiles: imports_function("hiprtcCompileProgram")
                 || needed.iter().any(|library| COMPILERS.iter().any(|compiler| library.starts_with(compiler))),

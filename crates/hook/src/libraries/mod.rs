@@ -7,6 +7,7 @@ mod callers;
 mod contents;
 mod mapped;
 mod tensile;
+mod xla;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -142,7 +143,7 @@ impl Library {
             .filter(|_| !self.contents.lacks_kernels)
     }
 
-    /// The sources that its fat binaries and its data files have in common.
+    /// The sources that its fat binaries have in common with its data files, or with what its host code accepts.
     fn offered(&self) -> Vec<TargetId> {
         let mut code = Vec::new();
         for target in self.bundles().flatten() {
@@ -156,7 +157,7 @@ impl Library {
                 code.iter().filter(|&&it| runs_on(it, processor.into())).map(|&it| TargetId { processor, ..it }),
             ),
         };
-        let both: Vec<_> = self.data.iter().flat_map(with_code).collect();
+        let both: Vec<_> = self.contents.accepted.as_ref().unwrap_or(&self.data).iter().flat_map(with_code).collect();
         if both.is_empty() { code } else { both }
     }
 

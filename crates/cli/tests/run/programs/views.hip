@@ -29,6 +29,19 @@ extern "C" __global__ __attribute__((visibility("protected"))) void KERNELS(char
 __device__ __attribute__((used)) int variable;
 #endif
 
+#if defined XLA && !defined __HIP_DEVICE_COMPILE__
+struct StringView {
+  size_t size;
+  const char *start;
+};
+
+namespace stream_executor {
+static const __attribute__((used)) StringView kSupportedGfxVersions[] = {{6, "gfx908"}, {7, "gfx1100"}};
+}
+
+extern "C" void GetPjrtApi() {}
+#endif
+
 // Every route to the device's name, version and wave size must agree.
 static void print_device() {
   Properties properties, by_address, by_symbol;
