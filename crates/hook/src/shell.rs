@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use memchr::memmem;
 use object::elf::FileHeader64;
 use object::read::elf::ElfFile64;
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolKind};
 use waveport_object::Descriptor;
 use waveport_target::{Generation, Processor, TargetId, WaveSize};
 
@@ -112,14 +112,15 @@ fn offset_in(elf: &ElfFile64<'_, LE>, part: &[u8]) -> u64 {
     (part.as_ptr().addr() - elf.data().as_ptr().addr()) as u64
 }
 
-/// Points every kernel to one trap, so that a dispatch that escapes the tool runs no foreign instruction.
+/// Points every kernel to one trap, so that a dispatch that escapes the tool runs no foreign instruction. Each device
+/// function starts with a trap too, since a native kernel can be given its address, as rocFFT's are a callback's.
 /// Returns the most static LDS that any of them has.
 fn disarm(elf: &ElfFile64<'_, LE>, patches: &mut Patches, target: Processor) -> Result<u32> {
     let mut most_lds = 0;
     let instruction = if target.generation() < Generation::Gfx11 { OLD_TRAP } else { TRAP };
     let descriptors = elf.dynamic_symbols().filter(|it| it.name_bytes().is_ok_and(|name| name.ends_with(b".kd")));
     let code = elf.sections().find(|section| section.kind() == SectionKind::Text && section.size() >= 4);
-    let trap = code.and_then(|code| Some((code.address(), code.file_range()?.0)));
+    let trap = code.as_ref().and_then(|code| Some((code.address(), code.file_range()?.0)));
     for (symbol, section) in descriptors.filter_map(|symbol| Some((symbol, symbol.section_index()?))) {
         let (trap_address, _) = trap.context("it has kernels but no code")?;
         let section = elf.section_by_index(section)?;
@@ -140,10 +141,22 @@ fn disarm(elf: &ElfFile64<'_, LE>, patches: &mut Patches, target: Processor) -> 
         };
         patches.add(offset_in(elf, bytes), &new.to_bytes());
     }
-    if let Some((_, offset)) = trap {
-        patches.add(offset, &instruction.to_le_bytes());
+    if let Some((code, (start, offset))) = code.zip(trap) {
+        let entries =
+            [start].into_iter().chain(function_addresses(elf)).filter_map(|address| address.checked_sub(start));
+        for distance in entries.filter(|&distance| distance <= code.size() - 4) {
+            patches.add(offset + distance, &instruction.to_le_bytes());
+        }
     }
     Ok(most_lds)
+}
+
+/// Those of the device functions, among others. A stripped object has only those that its data points to.
+fn function_addresses<'a>(elf: &'a ElfFile64<'_, LE>) -> impl Iterator<Item = u64> + 'a {
+    let named = elf.symbols().filter(|it| it.kind() == SymbolKind::Text && it.is_local()).map(|it| it.address());
+    let relocations = elf.dynamic_relocations().into_iter().flatten();
+    let relative = relocations.filter(|(_, relocation)| relocation.target() == RelocationTarget::Absolute);
+    named.chain(relative.map(|(_, relocation)| relocation.addend().cast_unsigned()))
 }
 
 fn put(object: &mut [u8], offset: u64, bytes: &[u8]) -> Result<()> {

@@ -128,6 +128,17 @@ fn kernels_share_function_pointers_and_managed_variables() {
 }
 
 #[test]
+fn the_address_of_a_foreign_device_function_leads_to_a_trap() {
+    let site = Site::new();
+    site.build("callback", "gfx942", "app", &[]);
+    for processor in ["gfx942", "gfx90a"] {
+        site.build("callback", processor, processor, &["--offload-device-only", "-w"]);
+    }
+    site.run("-- ./app gfx942").prints("runs\n");
+    site.run("-- ./app gfx90a").prints("traps\n");
+}
+
+#[test]
 fn a_library_can_launch_from_its_constructor() {
     let site = Site::new();
     site.build_host("libraries", &[]);

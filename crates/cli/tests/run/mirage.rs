@@ -65,6 +65,10 @@ fn the_stand_ins_have_every_function_of_rocms_libraries_in_its_version() {
         let (real, ours) = (functions(&rocm().join(library)), functions(&TREE.join(library)));
         assert!(real.len() > 50 && real.is_subset(&ours), "{:?}", real.difference(&ours));
     }
+    let ours = functions(&TREE.join("lib/libhsa-runtime64.so"));
+    for name in ["hsa_amd_queue_create", "hsa_amd_counted_queue_acquire", "hsa_amd_signal_create_v2"] {
+        assert!(ours.contains(&format!("{name}@@ROCR_1")), "{name}, which HIP needs after 7.2");
+    }
     let ours = functions(&TREE.join("lib/libamd_comgr.so"));
     assert!(ours.iter().filter(|name| name.contains("_transpile")).all(|name| name.ends_with("@@amd_comgr_3.2")));
     assert!(ours.contains("amd_comgr_hotswap_rewrite@@amd_comgr_3.2"));

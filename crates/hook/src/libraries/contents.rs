@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use memchr::memmem;
 use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
@@ -49,6 +49,7 @@ impl Contents {
                 is_xla |= name == xla::ENTRY;
             }
         }
+        ensure!(!imports.is_empty(), "its section headers are stripped");
         let needed = needed(&file)?;
         let calls_internals = |library: &&String| {
             let prefix = format!("{}_internal_", project_name(library));
