@@ -30,6 +30,8 @@ const LLC_FLAGS: &[&str] = &[
     "-disable-promote-alloca-to-lds",
     // Its loops have been through strength reduction once.
     "-disable-lsr",
+    // This pass would see through the zero that seals each instruction's result.
+    "-amdgpu-enable-uniform-intrinsic-combine=false",
     // LLVM 22 gives `v_bitop3` a wrong truth table when two of the operations that it joins share an operand.
     "-mattr=-bitop3-insts",
     // These passes take quadratic time on a large loop of turns, for little gain.

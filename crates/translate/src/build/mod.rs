@@ -42,6 +42,8 @@ struct Builder<'a> {
     origin: u64,
     /// Whether that instruction is a matrix product or a transposing load.
     handles_matrices: bool,
+    /// The nodes before this one make up the registers that a wave starts with.
+    first_program_node: usize,
     state: State,
     unlaunched: Unlaunched,
     /// For each open skip, whether its code runs, and the state before it.
@@ -98,6 +100,7 @@ impl<'a> Builder<'a> {
             block: 0,
             origin: kernel.entry,
             handles_matrices: false,
+            first_program_node: usize::MAX,
             state: State::default(),
             unlaunched: Unlaunched::default(),
             skips: Vec::new(),

@@ -203,7 +203,23 @@ impl Builder<'_> {
         let whole = self.function.matches(value, dword_of_pair(variable)).map(|[whole]| whole);
         let mask = whole.filter(|&whole| variable < SCC && self.is_wave64() && self.ballot_argument(whole).is_some());
         self.state[variable] = mask.or(Some(value));
+        self.note_result(value);
         Ok(())
+    }
+
+    /// Notes the arithmetic behind a value that goes to a register. Later instructions may read it in other pieces.
+    fn note_result(&mut self, value: Value) {
+        let node = &self.function[value];
+        if value.index() < self.first_program_node || node.is_leaf() || node.ty == Type::B1 {
+            return;
+        }
+        match node.op {
+            Op::Wave(Kind::Int(Int::Pack | Int::Truncate | Int::High | Int::ZeroExtend)) => {
+                node.args.clone().into_iter().for_each(|part| self.note_result(part));
+            }
+            Op::Phi | Op::Wave(Kind::Part(_)) => {}
+            _ => self.function.instruction_results.extend([value]),
+        }
     }
 
     pub(super) fn write_vector(&mut self, index: u16, value: Value, mask: Value) -> Result<(), Refused> {
@@ -220,7 +236,10 @@ impl Builder<'_> {
             self.function.writes_unlaunched_lanes = true;
             self.unlaunched.written.insert(index);
         }
-        self.state[variable] = Some(self.per_lane(Int::Select, Type::B32, &[mask, value, self.get(variable)]));
+        let merged = self.per_lane(Int::Select, Type::B32, &[mask, value, self.get(variable)]);
+        self.state[variable] = Some(merged);
+        self.note_result(value);
+        self.note_result(merged);
         Ok(())
     }
 

@@ -34,6 +34,8 @@ impl Builder<'_> {
                         let args: Args = op.args.iter().map(|arg| values[arg.index()]).collect();
                         values.push(self.run_op(&instruction.lifted, op, args)?);
                     }
+                    // The first instruction stands for the launch.
+                    self.first_program_node = self.first_program_node.min(self.function.nodes.len());
                 }
                 Step::Expect(address) => {
                     if let Flow::Indirect { target, .. } = flow {

@@ -36,7 +36,7 @@ fn one(ty: Type) -> u64 {
 impl Emitter<'_> {
     /// The operands of a float operation. Those that LLVM would fold it away for are hidden, since even a product
     /// with 1 flushes denormals and quiets NaNs, and LLVM's own arithmetic is not the hardware's approximation.
-    pub(super) fn float_operands(&mut self, float: Float, args: &[Value]) -> Vec<Operand> {
+    pub(super) fn float_operands(&mut self, float: Float, node: &Node, args: &[Value]) -> Vec<Operand> {
         let function = self.function;
         let is_constant = |arg: &Value| function.constant(*arg).is_some() || function[*arg].op == Op::Undefined;
         let operand = |(index, &arg): (usize, &Value)| {
@@ -48,7 +48,7 @@ impl Emitter<'_> {
                 Float::Ldexp => index == 1 && (bits == 0 || function[args[0]].ty == Type::B16),
                 _ => false,
             });
-            let operand = self.operand(arg);
+            let operand = self.argument(node, arg);
             let wanted = if is_integer_argument(float, index) { int_type(ty) } else { float_type(ty) };
             let operand = self.cast("bitcast", &operand, wanted);
             if is_neutral || index == 0 && args.iter().all(is_constant) { self.hide(&operand, "") } else { operand }

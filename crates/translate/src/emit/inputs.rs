@@ -41,6 +41,7 @@ enum Shared {
     TargetLane,
     /// 0 in the lower half and 32 in the upper.
     HalfBase,
+    OpaqueZero,
     Image,
     Scratch,
 }
@@ -149,6 +150,11 @@ impl Emitter<'_> {
                 WaveSize::W64 => this.call("i32", "amdgcn.mbcnt.hi", &[&word(-1), &low]),
             }
         })
+    }
+
+    /// A zero that only LLVM's machine passes know to be one.
+    pub(super) fn opaque_zero(&mut self) -> Operand {
+        self.shared(Shared::OpaqueZero, |this| this.call("i32", "amdgcn.readfirstlane", &[&word(0)]))
     }
 
     pub(super) fn half_base(&mut self) -> Operand {

@@ -8,7 +8,10 @@ use crate::ssa::Node;
 impl Emitter<'_> {
     pub(super) fn integer(&mut self, int: Int, node: &Node) -> Operand {
         let ty = int_type(node.ty);
-        let operand = |&arg| if int == Int::Select { self.operand(arg) } else { self.int(arg) };
+        let operand = |&arg| {
+            let operand = self.argument(node, arg);
+            if int == Int::Select { operand } else { self.cast("bitcast", &operand, int_type(self.function[arg].ty)) }
+        };
         let args: Vec<Operand> = node.args.iter().map(operand).collect();
         let (a, b) = (&args[0], &args[args.len().min(2) - 1]);
         match int {
@@ -43,15 +46,21 @@ impl Emitter<'_> {
             Int::Truncate => self.cast("trunc", a, ty),
             Int::High => self.high(a, node.ty),
             Int::Pack => self.pack(a, b, node.ty),
-            Int::Select => self.choose(a, [b, &args[2]], ty),
+            Int::Select => self.choose(node, &args),
         }
     }
 
     /// Stays a float if both arms are, so that LLVM can fold their negations.
-    fn choose(&mut self, condition: &Operand, arms @ [a, b]: [&Operand; 2], integer: &'static str) -> Operand {
-        let ty = if a.ty == b.ty { a.ty } else { integer };
-        let [a, b] = arms.map(|arm| self.cast("bitcast", arm, ty));
-        self.select(condition, &a, &b)
+    fn choose(&mut self, node: &Node, args: &[Operand]) -> Operand {
+        let ty = if args[1].ty == args[2].ty { args[1].ty } else { int_type(node.ty) };
+        // LLVM would replace a constant with the value that was compared to it, although that may be a NaN.
+        let seals_constants = node.ty != Type::B1 && self.masks.may_be_ordered_unequal(node.args[0]);
+        let [a, b] = [1, 2].map(|at| {
+            let is_sealed = seals_constants && self.function.constant(node.args[at]).is_some_and(|bits| bits != 0);
+            let arm = self.cast("bitcast", &args[at], ty);
+            if is_sealed { self.seal(&arm) } else { arm }
+        });
+        self.select(&args[0], &a, &b)
     }
 
     fn multiply_high(&mut self, extension: &str, a: &Operand, b: &Operand) -> Operand {

@@ -15,7 +15,10 @@ const ALL_ROWS: i32 = 0xf;
 
 impl Emitter<'_> {
     pub(super) fn mask_or_lane(&mut self, node: &Node) -> Operand {
-        let first = self.int(node.args[0]);
+        let first = match node.op {
+            Op::Wave(Kind::Ballot) | Op::Any | Op::BothHalves => self.mask_for_ballot(node.args[0]),
+            _ => self.int(node.args[0]),
+        };
         match node.op {
             Op::Wave(Kind::Ballot) => self.ballot(&first),
             Op::Any => {
@@ -28,7 +31,12 @@ impl Emitter<'_> {
                 self.compare("eq", &lanes, 0)
             }
             Op::Wave(Kind::LaneBits) if self.is_target_scalar(node.args[0]) => {
-                self.call("i1", "amdgcn.inverse.ballot", &[&first])
+                // LLVM 22 would load a negative 32-bit literal into a 64-bit mask without extending its sign.
+                let is_unsigned_or_inline = |bits: u64| bits.cast_signed() >= -16;
+                let is_safe =
+                    first.ty == "i32" || self.function.constant(node.args[0]).is_some_and(is_unsigned_or_inline);
+                let bits = if is_safe { first } else { self.seal(&first) };
+                self.call("i1", "amdgcn.inverse.ballot", &[&bits])
             }
             Op::Wave(Kind::LaneBits) => {
                 let lane = self.input(Input::LaneIndex);
@@ -135,7 +143,11 @@ impl Emitter<'_> {
     }
 
     /// Applies an operation on dwords to operands of one integer type.
-    fn on_dwords(&mut self, operands: &[&Operand], apply: impl Fn(&mut Self, &[&Operand]) -> Operand) -> Operand {
+    pub(super) fn on_dwords(
+        &mut self,
+        operands: &[&Operand],
+        apply: impl Fn(&mut Self, &[&Operand]) -> Operand,
+    ) -> Operand {
         let ty = operands[0].ty;
         let on_each = |this: &mut Self, take: &dyn Fn(&mut Self, &Operand) -> Operand| {
             let dwords: Vec<Operand> = operands.iter().map(|operand| take(this, operand)).collect();

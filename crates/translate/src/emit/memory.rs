@@ -134,10 +134,9 @@ impl Emitter<'_> {
     }
 
     pub(super) fn atomic(&mut self, atomic: Atomic, access: Access, node: &Node) -> Operand {
-        // LLVM may expand an atomic into a loop with float arithmetic.
-        self.restore_default_mode();
+        let operand = self.atomic_operand_in_mode(node);
         self.order(access, node, true);
-        let (location, operand) = (self.location(access, node), self.int(node.args[2]));
+        let location = self.location(access, node);
         let (scope, bytes, integer) = (sync_scope(access.scope), access.bytes, operand.ty);
         let (operation, ty) = match atomic {
             Atomic::CompareSwap => {
@@ -169,9 +168,10 @@ impl Emitter<'_> {
             Atomic::PackedBfloatAdd => ("fadd", "<2 x bfloat>"),
         };
         let operand = self.cast("bitcast", &operand, ty);
-        // Below system scope the source's own instruction made these assumptions. They allow the target's.
+        // Only the pool that stands in for LDS is known to be the device's own coarse-grained memory. Elsewhere LLVM
+        // uses the target's instruction where it works on all memory, and a compare-and-swap loop otherwise.
         let local = ", !amdgpu.no.fine.grained.memory !1, !amdgpu.no.remote.memory !1";
-        let local = if access.scope == Scope::System { "" } else { local };
+        let local = if access.space == Space::Lds { local } else { "" };
         let shared =
             if access.space == Space::Flat && !self.inputs.has_flat_scratch { ", !noalias.addrspace !2" } else { "" };
         let ordering = format!("{scope}monotonic, align {bytes}{local}{shared}");

@@ -13,9 +13,11 @@ mod mode;
 mod ordering;
 mod pool;
 mod products;
+mod seals;
 
 use std::fmt::{self, Display, Formatter, Write};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::ir::{Clock, Kind, Type, Value};
 use waveport_object::Kernel;
 use waveport_target::{Generation, WaveSize};
@@ -98,6 +100,10 @@ struct Emitter<'a> {
     mode: mode::Windows,
     /// Where the source's LDS ends, if the target's hardware does not see to that.
     lds_end: Option<Operand>,
+    masks: seals::Masks,
+    to_seal: FxHashSet<Value>,
+    /// What each sealed value was before its seal.
+    originals: FxHashMap<Value, Operand>,
 }
 
 pub fn run(function: &Function, context: &Context<'_>) -> Definition {
@@ -110,8 +116,11 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         temporaries: 0,
         inputs: inputs::Inputs::new(function),
         ordering: ordering::Ordering::default(),
-        mode: mode::Windows::new(function, context.kernel),
+        mode: mode::Windows::new(function, context),
         lds_end: None,
+        masks: seals::Masks::new(function),
+        to_seal: seals::find(function),
+        originals: FxHashMap::default(),
     };
     let order = function.graph().reverse_postorder(0);
     let start = emitter.in_prologue(Emitter::start);
@@ -138,7 +147,7 @@ impl Emitter<'_> {
                 Some(Operand::new(int_type(self.function[phi].ty), format_args!("%p{}", phi.0)));
         }
         for &value in &self.function.blocks[block].body {
-            self.operands[value.index()] = self.node(value);
+            self.operands[value.index()] = self.node(value).map(|operand| self.sealed_if_needed(value, operand));
         }
         self.end_mode_windows();
     }

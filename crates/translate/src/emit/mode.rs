@@ -3,11 +3,10 @@
 //! The kernel's attributes give the default. An operation in another mode gets a window, which ends with its block.
 //! LLVM moves arithmetic across a change of mode, so in a kernel with windows each operation is pinned in its place.
 
-use waveport_lift::ir::{Float, Kind, Type, mode};
-use waveport_object::Kernel;
+use waveport_lift::ir::{Atomic, Float, Kind, Scope, Space, Type, mode};
 use waveport_target::Generation;
 
-use super::{Emitter, Operand, flag, word};
+use super::{Context, Emitter, Operand, flag, word};
 use crate::ssa::{Function, Node};
 
 const FLOAT_FIELDS: u32 = 0xff;
@@ -21,11 +20,12 @@ pub struct Windows {
 }
 
 impl Windows {
-    pub fn new(function: &Function, kernel: &Kernel) -> Self {
-        let default = u32::from(kernel.descriptor.float_mode()) & DENORMAL_FIELDS;
+    pub fn new(function: &Function, context: &Context<'_>) -> Self {
+        let default = u32::from(context.kernel.descriptor.float_mode()) & DENORMAL_FIELDS;
         let kernel_has_any = function.values().map(|value| &function[value]).any(|node| {
             let fields = fields_of(function, node);
             fields != 0 && constant_mode(function, node).is_none_or(|mode| (mode ^ default) & fields != 0)
+                || denormals_of_atomic(node, context) & !default != 0
         });
         Self { default, current: default, kernel_has_any, block_has_any: false }
     }
@@ -47,6 +47,24 @@ fn fields_of(function: &Function, node: &Node) -> u32 {
     }
 }
 
+/// The denormal bits of MODE that have to be set for a float atomic, which LLVM may expand into a loop of arithmetic.
+/// An atomic that is certain to stay one instruction needs none.
+fn denormals_of_atomic(node: &Node, context: &Context<'_>) -> u32 {
+    let Some(Kind::Atomic(atomic, access)) = node.kind() else { return 0 };
+    let target = context.pairing.target;
+    let is_in_lds = access.space == Space::Lds && !context.source.lds_in_memory;
+    let adds_singles = access.scope < Scope::System && (target.is_gfx94x() || target.generation() >= Generation::Gfx12);
+    let ty = match atomic {
+        Atomic::FloatAdd if node.ty == Type::B32 && (is_in_lds || adds_singles) => return 0,
+        Atomic::FloatMin | Atomic::FloatMax if is_in_lds => return 0,
+        Atomic::FloatAdd | Atomic::FloatMin | Atomic::FloatMax => node.ty,
+        Atomic::PackedHalfAdd => Type::B16,
+        Atomic::PackedBfloatAdd => Type::B32,
+        _ => return 0,
+    };
+    3 << mode::denormal_shift(ty)
+}
+
 fn constant_mode(function: &Function, node: &Node) -> Option<u32> {
     Some(function.constant(*node.args.last()?)? as u32 & (FLOAT_FIELDS | mode::HALF_OVERFLOW_CLAMPS))
 }
@@ -54,7 +72,7 @@ fn constant_mode(function: &Function, node: &Node) -> Option<u32> {
 impl Emitter<'_> {
     pub(super) fn float_in_mode(&mut self, float: Float, node: &Node) -> Operand {
         let fields = fields_of(self.function, node);
-        let args = self.float_operands(float, &node.args[..node.args.len() - usize::from(fields != 0)]);
+        let args = self.float_operands(float, node, &node.args[..node.args.len() - usize::from(fields != 0)]);
         if fields == 0 || !self.mode.kernel_has_any {
             return self.float(float, node, &args);
         }
@@ -68,7 +86,7 @@ impl Emitter<'_> {
     /// LLVM opens a window of its own, and expects the kernel's mode around it.
     pub(super) fn divide(&mut self, node: &Node) -> Operand {
         self.restore_default_mode();
-        let args = self.float_operands(Float::DivFixup, &node.args);
+        let args = self.float_operands(Float::DivFixup, node, &node.args);
         let is_pinned = self.mode.block_has_any;
         let [numerator, denominator] = [0, 1].map(|at| match self.function.constant(node.args[at]) {
             _ if is_pinned => self.hide(&args[at], "sideeffect"),
@@ -78,6 +96,13 @@ impl Emitter<'_> {
         });
         let quotient = self.binary("fdiv", &numerator, &denominator);
         if self.mode.kernel_has_any { self.hide(&quotient, "sideeffect") } else { quotient }
+    }
+
+    /// Sets the mode in which an atomic has to run, and returns its operand.
+    pub(super) fn atomic_operand_in_mode(&mut self, node: &Node) -> Operand {
+        let operand = self.int(node.args[2]);
+        self.set_mode(self.mode.default | denormals_of_atomic(node, self.context));
+        if self.mode.block_has_any { self.hide(&operand, "sideeffect") } else { operand }
     }
 
     fn pinned_float(&mut self, float: Float, node: &Node, args: &[Operand]) -> Operand {
@@ -142,7 +167,7 @@ impl Emitter<'_> {
         self.mode.block_has_any = true;
     }
 
-    pub(super) fn restore_default_mode(&mut self) {
+    fn restore_default_mode(&mut self) {
         self.set_mode(self.mode.default);
     }
 

@@ -99,7 +99,7 @@ impl Emitter<'_> {
     }
 
     fn lanes_with(&mut self, condition: Value) -> Operand {
-        let condition = self.int(condition);
+        let condition = self.mask_for_ballot(condition);
         self.call(self.target_mask_type(), "amdgcn.ballot", &[&condition])
     }
 

@@ -180,6 +180,8 @@ pub struct Function {
     pub formulas: Formulas,
     /// Whether a vector register is ever written in a lane that holds no work-item.
     pub writes_unlaunched_lanes: bool,
+    /// The values that source instructions compute and leave in registers.
+    pub instruction_results: FxHashSet<Value>,
     /// The vector loads from global memory and LDS whose mask is never empty.
     pub certain_loads: FxHashSet<Value>,
     /// For a `ReadLane` of the first lane of a mask that has one wherever the result matters, that mask's fact.

@@ -3,6 +3,7 @@
 mod calls;
 mod carries;
 mod floats;
+mod folds;
 mod lanes;
 mod lds_in_memory;
 mod lds_range;

@@ -121,6 +121,6 @@ impl Lowering<'_> {
         }
         let operands = commuting_operands(self.function, pair).unwrap_or_default();
         let operands: Vec<Pair> = operands.into_iter().map(|operands| self.exchange(operands)).collect();
-        [0, 1].map(|half| self.word(self.function[pair[0]].op, &operands.iter().map(|it| it[half]).collect::<Args>()))
+        [0, 1].map(|half| self.redo(pair[0], &operands.iter().map(|it| it[half]).collect::<Args>()))
     }
 }

@@ -131,6 +131,16 @@ impl Lowering<'_> {
         self.node(op, Type::B32, args)
     }
 
+    /// The operation of `original` on other arguments, as part of the same source instruction.
+    fn redo(&mut self, original: Value, args: &[Value]) -> Value {
+        let copy = self.word(self.function[original].op, args);
+        self.function[copy].origin = self.function[original].origin;
+        if self.function.instruction_results.contains(&original) {
+            self.function.instruction_results.insert(copy);
+        }
+        copy
+    }
+
     fn constant(&mut self, ty: Type, bits: u64) -> Value {
         self.node(Op::Wave(Kind::Const(bits)), ty, &[])
     }

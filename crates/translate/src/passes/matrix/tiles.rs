@@ -155,7 +155,7 @@ impl Lowering<'_> {
         }
         let operands: Vec<Pair> =
             self.operands(pair).into_iter().map(|operand| self.in_target_layout(operand)).collect();
-        [0, 1].map(|half| self.word(self.function[pair[0]].op, &operands.iter().map(|it| it[half]).collect::<Args>()))
+        [0, 1].map(|half| self.redo(pair[0], &operands.iter().map(|it| it[half]).collect::<Args>()))
     }
 
     /// Whether both dwords are the same arithmetic on an accumulator, which then can be done in either layout.

@@ -1,0 +1,140 @@
+//! Shows LLVM's optimiser one source instruction at a time.
+//!
+//! LLVM 22 miscompiles many chains of operations when it folds them into one instruction. The source was optimised
+//! once already, so little is lost if no fold can span two of its instructions. Therefore arithmetic reads the result
+//! of another instruction through a *seal*: an XOR with a zero that LLVM recognises only once it has
+//! selected instructions. Then it removes the XOR.
+//!
+//! Only 64-bit sums, products and left shifts stay open. They compute addresses, which each processor does with other
+//! instructions.
+
+use rustc_hash::FxHashSet;
+use waveport_lift::ir::{Float, Int, Kind, Relations, Type, Value};
+
+use super::{Emitter, Operand};
+use crate::ssa::{Function, Node, Op};
+
+/// The float comparisons that a mask is made of. A mask cannot be sealed, so LLVM may join them into one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Comparisons {
+    None,
+    One(Value),
+    /// They may amount to "ordered and not equal", which LLVM 22 takes for "not equal" in a ballot or a select.
+    MaybeOrderedUnequal,
+}
+
+pub struct Masks(Vec<Comparisons>);
+
+impl Masks {
+    pub fn new(function: &Function) -> Self {
+        let mut masks = vec![Comparisons::None; function.nodes.len()];
+        for block in function.graph().reverse_postorder(0) {
+            let values = function.blocks[block].phis.iter().chain(&function.blocks[block].body);
+            for &value in values.filter(|&&value| function[value].ty == Type::B1) {
+                masks[value.index()] = match function[value].kind() {
+                    Some(Kind::Float(Float::Compare(relations))) if is_inequality_or_inverse(relations) => {
+                        Comparisons::MaybeOrderedUnequal
+                    }
+                    Some(Kind::Float(Float::Compare(_))) => Comparisons::One(value),
+                    _ => function[value].args.iter().map(|arg| masks[arg.index()]).fold(Comparisons::None, join),
+                };
+            }
+        }
+        Self(masks)
+    }
+
+    pub fn may_be_ordered_unequal(&self, mask: Value) -> bool {
+        self.0[mask.index()] == Comparisons::MaybeOrderedUnequal
+    }
+}
+
+fn is_inequality_or_inverse(Relations(bits): Relations) -> bool {
+    [Relations::LESS | Relations::GREATER, Relations::EQUAL | Relations::UNORDERED].contains(&(bits & 15))
+}
+
+fn join(a: Comparisons, b: Comparisons) -> Comparisons {
+    match (a, b) {
+        (Comparisons::None, only) | (only, Comparisons::None) => only,
+        _ if a == b => a,
+        _ => Comparisons::MaybeOrderedUnequal,
+    }
+}
+
+/// Whether it only joins or splits a pair of registers.
+fn regroups_dwords(function: &Function, node: &Node) -> bool {
+    match node.kind() {
+        Some(Kind::Int(Int::Pack)) => node.ty == Type::B64,
+        Some(Kind::Int(Int::Truncate | Int::High)) => node.ty == Type::B32 && function[node.args[0]].ty == Type::B64,
+        _ => false,
+    }
+}
+
+/// Whether it is one of the operations that compute addresses.
+fn is_address_arithmetic(node: &Node) -> bool {
+    use Int::*;
+    matches!(node.kind(), Some(Kind::Int(Add | Sub | Mul | MulHighUnsigned | ShiftLeft | ZeroExtend | SignExtend)))
+}
+
+fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
+    let node = &function[value];
+    if regroups_dwords(function, node) {
+        return node.args.iter().any(|&part| needs_seal(function, user, part));
+    }
+    let is_address = is_address_arithmetic(node) && node.ty == Type::B64;
+    let becomes_address = is_address_arithmetic(user) && user.ty == Type::B64 && is_address_arithmetic(node);
+    node.origin != user.origin && function.instruction_results.contains(&value) && !is_address && !becomes_address
+}
+
+/// The values that are sealed as soon as they are made. Every later instruction reads them through the seal.
+pub fn find(function: &Function) -> FxHashSet<Value> {
+    let is_arithmetic = |node: &&Node| matches!(node.op, Op::Wave(Kind::Int(_) | Kind::Float(_)) | Op::Divide);
+    let users = function.values().map(|value| &function[value]).filter(is_arithmetic);
+    let users = users.filter(|user| !regroups_dwords(function, user));
+    users.flat_map(|user| user.args.iter().copied().filter(|&arg| needs_seal(function, user, arg))).collect()
+}
+
+impl Emitter<'_> {
+    /// What later operations get for a value that has just been made.
+    pub(super) fn sealed_if_needed(&mut self, value: Value, operand: Operand) -> Operand {
+        if !self.to_seal.contains(&value) {
+            return operand;
+        }
+        let sealed = self.seal(&operand);
+        self.originals.insert(value, operand);
+        sealed
+    }
+
+    /// An argument of the arithmetic operation `user`, in whatever type it was made.
+    pub(super) fn argument(&mut self, user: &Node, value: Value) -> Operand {
+        let is_own = user.origin == self.function[value].origin && !needs_seal(self.function, user, value);
+        self.originals.get(&value).filter(|_| is_own).cloned().unwrap_or_else(|| self.operand(value))
+    }
+
+    /// Empty assembly would be simpler, but it moves scalars to vector registers, and LLVM pads it against hazards.
+    pub(super) fn seal(&mut self, operand: &Operand) -> Operand {
+        let integer = match operand.ty {
+            "i16" | "half" => "i16",
+            "i32" | "float" => "i32",
+            _ => "i64",
+        };
+        let (bits, zero) = (self.cast("bitcast", operand, integer), self.opaque_zero());
+        let sealed = if integer == "i16" {
+            let zero = self.cast("trunc", &zero, integer);
+            self.binary("xor", &bits, &zero)
+        } else {
+            self.on_dwords(&[&bits], |this, dwords| this.binary("xor", dwords[0], &zero))
+        };
+        self.cast("bitcast", &sealed, operand.ty)
+    }
+
+    /// A mask in a form that is safe to take the ballot of.
+    pub(super) fn mask_for_ballot(&mut self, mask: Value) -> Operand {
+        let bit = self.int(mask);
+        if !self.masks.may_be_ordered_unequal(mask) {
+            return bit;
+        }
+        let wide = self.cast("zext", &bit, "i32");
+        let sealed = self.seal(&wide);
+        self.compare("ne", &sealed, 0)
+    }
+}

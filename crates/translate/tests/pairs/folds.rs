@@ -1,0 +1,72 @@
+//! Chains of instructions that LLVM 22 folds into something else when it can see all of them.
+
+use waveport_target::Processor;
+use waveport_testkit::AsmKernel;
+
+use crate::support::{check, input, wave64, wave64_on};
+
+const TARGETS: &str = "gfx906 gfx1100";
+
+#[test]
+fn byte_products_that_are_no_dot_product_do_not_become_one() {
+    let body = "v_mul_lo_u32 v4, v3, v3
+        v_and_b32 v5, 0xff, v3\nv_and_b32 v6, 0xff, v4\nv_bfe_u32 v7, v3, 8, 8\nv_bfe_u32 v8, v4, 8, 8
+        v_mul_u32_u24 v5, v5, v6\nv_mul_u32_u24 v7, v7, v8\nv_lshrrev_b32 v7, 8, v7\nv_add_u32 v2, v5, v7";
+    check(&wave64(body), TARGETS, |t| {
+        let [x, y] = [input(t), input(t).wrapping_mul(input(t))].map(|it| it.to_le_bytes().map(u32::from));
+        x[0] * y[0] + ((x[1] * y[1]) >> 8)
+    });
+}
+
+#[test]
+fn the_sign_bytes_of_a_shift_survive_being_joined_to_another_value() {
+    let code = wave64("v_ashrrev_i32 v4, 16, v3\nv_lshl_or_b32 v2, v1, 16, v4");
+    check(&code, TARGETS, |t| (input(t).cast_signed() >> 16).cast_unsigned() | t << 16);
+}
+
+#[test]
+fn a_zero_keeps_its_sign_through_a_second_operation() {
+    let small = "v_and_b32 v4, 1, v3\nv_cvt_f32_u32 v4, v4";
+    let narrowed = wave64(&format!("{small}\nv_mul_f32 v4, -2.0, v4\nv_cvt_f16_f32 v4, v4\nv_and_b32 v2, 0xffff, v4"));
+    check(&narrowed, TARGETS, |t| if input(t) & 1 == 0 { 0x8000 } else { 0xc000 });
+    let inverted = wave64(&format!("{small}\nv_sub_f32 v4, 0, v4\nv_rcp_f32 v2, v4"));
+    check(&inverted, TARGETS, |t| if input(t) & 1 == 0 { f32::INFINITY } else { -1.0 }.to_bits());
+}
+
+/// Leaves 0, 1.0, a NaN and 10.0 in turn in `v4`.
+const FOUR_FLOATS: &str =
+    "v_and_b32 v5, 3, v1\nv_cvt_f32_u32 v4, v5\nv_cmp_ne_u32 vcc, 2, v5\nv_cndmask_b32 v4, -1, v4, vcc
+    v_mov_b32 v6, 0x41200000\nv_cmp_ne_u32 vcc, 3, v5\nv_cndmask_b32 v4, v6, v4, vcc";
+
+#[test]
+fn a_ballot_of_ordered_inequality_leaves_out_nans_however_it_is_spelled() {
+    for comparison in [
+        "v_cmp_lg_f32 vcc, 0, v4",
+        "v_cmp_lt_f32 vcc, 0, v4\nv_cmp_gt_f32 s[10:11], 0, v4\ns_or_b64 vcc, vcc, s[10:11]",
+        "v_cmp_nlg_f32 vcc, 0, v4\ns_andn2_b64 vcc, exec, vcc",
+    ] {
+        check(&wave64(&format!("{FOUR_FLOATS}\n{comparison}\nv_mov_b32 v2, vcc_lo")), TARGETS, |_| 0xaaaa_aaaa);
+    }
+}
+
+#[test]
+fn a_select_on_ordered_inequality_with_a_constant_gives_that_constant_for_a_nan() {
+    let body = format!("{FOUR_FLOATS}\nv_cmp_lg_f32 vcc, v6, v4\nv_add_f32 v7, 1.0, v4\nv_cndmask_b32 v2, v6, v7, vcc");
+    check(&wave64(&body), TARGETS, |t| [1_f32, 2.0, 10.0, 10.0][t as usize % 4].to_bits());
+}
+
+#[test]
+fn a_dpp_row_mask_enables_the_upper_rows_of_a_wave64() {
+    let body = "v_mov_b32_dpp v2, v3 quad_perm:[0,0,0,0] row_mask:0xe bank_mask:0xf";
+    let code = wave64_on(Processor::GFX90A, body, AsmKernel::default());
+    check(&code, "gfx942 gfx1100 gfx1201", |t| if t % 64 < 16 { 0 } else { input(t & !3) });
+}
+
+#[test]
+fn a_float_atomic_that_becomes_a_loop_keeps_subnormals_in_a_kernel_that_flushes_them() {
+    let body = "v_and_b32 v4, 0x3fffff, v3\nglobal_store_dword v0, v4, s[4:5]\ns_waitcnt vmcnt(0)
+        global_atomic_add_f32 v0, v4, s[4:5]\ns_waitcnt vmcnt(0)\nglobal_load_dword v2, v0, s[4:5]
+        v_add_f32 v4, v4, v4\ns_waitcnt vmcnt(0)\nv_add_u32 v2, v2, v4";
+    let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 3], ..AsmKernel::default() });
+    check(&code, "gfx90a gfx950 gfx1030 gfx1100", |t| 2 * (input(t) & 0x3f_ffff));
+}
