@@ -2,6 +2,7 @@
 //!
 //! Making one parses no metadata and runs no compiler, so its cost hardly depends on the number of kernels.
 
+use std::collections::BTreeSet;
 use std::mem::offset_of;
 
 use anyhow::{Context, Result};
@@ -20,6 +21,21 @@ const FLAGS_OFFSET: u64 = offset_of!(FileHeader64<LE>, e_flags) as u64;
 /// `s_trap 2`, before gfx11 and since.
 const OLD_TRAP: u32 = 0xbf92_0002;
 const TRAP: u32 = 0xbf90_0002;
+/// For a processor that may ignore the trap. As in LLVM's code, the wave then aborts its queue itself and halts.
+const TRAP_OR_ABORT: &[u32] = &[
+    TRAP,
+    0xbe80_4c80, // s_sendmsg_rtn_b32 s0, sendmsg(MSG_RTN_GET_DOORBELL)
+    0xbf89_fc07, // s_waitcnt lgkmcnt(0)
+    0x8b00_ff00, // s_and_b32 s0, s0, 0x3ff
+    0x0000_03ff,
+    0xbe80_128a, // s_bitset1_b32 s0, 10
+    0xbefd_0000, // s_mov_b32 m0, s0
+    0xbfb6_0001, // s_sendmsg sendmsg(MSG_INTERRUPT)
+    0xbf82_0005, // s_sethalt 5
+    0xbfa0_fffe, // s_branch -2
+];
+/// `v_illegal`, for a function that is shorter than that.
+const ILLEGAL: u32 = 0;
 const USES_DYNAMIC_STACK: u16 = 1 << 11;
 
 /// In MessagePack, the key and the tag of a 32-bit number.
@@ -117,7 +133,6 @@ fn offset_in(elf: &ElfFile64<'_, LE>, part: &[u8]) -> u64 {
 /// Returns the most static LDS that any of them has.
 fn disarm(elf: &ElfFile64<'_, LE>, patches: &mut Patches, target: Processor) -> Result<u32> {
     let mut most_lds = 0;
-    let instruction = if target.generation() < Generation::Gfx11 { OLD_TRAP } else { TRAP };
     let descriptors = elf.dynamic_symbols().filter(|it| it.name_bytes().is_ok_and(|name| name.ends_with(b".kd")));
     let code = elf.sections().find(|section| section.kind() == SectionKind::Text && section.size() >= 4);
     let trap = code.as_ref().and_then(|code| Some((code.address(), code.file_range()?.0)));
@@ -144,8 +159,10 @@ fn disarm(elf: &ElfFile64<'_, LE>, patches: &mut Patches, target: Processor) -> 
     if let Some((code, (start, offset))) = code.zip(trap) {
         let entries =
             [start].into_iter().chain(function_addresses(elf)).filter_map(|address| address.checked_sub(start));
-        for distance in entries.filter(|&distance| distance <= code.size() - 4) {
-            patches.add(offset + distance, &instruction.to_le_bytes());
+        let distances: BTreeSet<u64> = entries.filter(|&distance| distance <= code.size() - 4).collect();
+        let ends = distances.iter().copied().skip(1).chain([code.size()]);
+        for (distance, end) in distances.iter().zip(ends) {
+            patches.add(offset + distance, &trap_code(target, end - distance));
         }
     }
     Ok(most_lds)
@@ -157,6 +174,17 @@ fn function_addresses<'a>(elf: &'a ElfFile64<'_, LE>) -> impl Iterator<Item = u6
     let relocations = elf.dynamic_relocations().into_iter().flatten();
     let relative = relocations.filter(|(_, relocation)| relocation.target() == RelocationTarget::Absolute);
     named.chain(relative.map(|(_, relocation)| relocation.addend().cast_unsigned()))
+}
+
+/// Code that aborts the dispatch: one instruction, or more if `room` bytes hold them.
+fn trap_code(target: Processor, room: u64) -> Vec<u8> {
+    let words = match target.may_ignore_traps() {
+        true if room >= size_of_val(TRAP_OR_ABORT) as u64 => TRAP_OR_ABORT,
+        true => &[ILLEGAL],
+        false if target.generation() < Generation::Gfx11 => &[OLD_TRAP],
+        false => &[TRAP],
+    };
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 fn put(object: &mut [u8], offset: u64, bytes: &[u8]) -> Result<()> {

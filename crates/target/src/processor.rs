@@ -224,6 +224,16 @@ impl Processor {
         matches!(self, Self::GFX940 | Self::GFX941 | Self::GFX942)
     }
 
+    /// Whether `s_trap 2` does nothing in a privileged wave, as are all waves of a queue that can be preempted.
+    pub fn may_ignore_traps(self) -> bool {
+        matches!(self, Self::GFX1100 | Self::GFX1101 | Self::GFX1102 | Self::GFX1103 | Self::GFX11_GENERIC)
+    }
+
+    /// Whether its MFMA instructions read subnormal f16 and bf16 inputs as zero.
+    pub fn flushes_matrix_inputs(self) -> bool {
+        self == Self::GFX90A
+    }
+
     /// Whether the hardware sets up scratch. Otherwise a kernel gets a buffer descriptor, and sets `flat_scratch`.
     pub fn has_architected_scratch(self) -> bool {
         self.is_gfx94x() || self.generation() >= Generation::Gfx11

@@ -39,7 +39,7 @@ pub fn run(
     check_launch(kernel)?;
     let program = timings.time(Phase::Recover, || recover::run(source, kernel))?;
     if program.only_traps() {
-        return Ok((emit::stub(kernel), without_turns));
+        return Ok((emit::stub(kernel, pairing.target), without_turns));
     }
     let static_lds = kernel.lds_size;
     let (mut function, kernel) = timings.time(Phase::Build, || match source.lds_in_memory {

@@ -84,7 +84,10 @@ impl Program {
             errata::inspect(&inst, code, self.lifter.decoder())?;
         }
         let alone = cluster::without_multicast(inst, code, self.lifter.decoder());
-        let lifted = self.lifter.lift(&alone, address, indexing).map_err(unsupported)?;
+        let mut lifted = self.lifter.lift(&alone, address, indexing).map_err(unsupported)?;
+        if module.target.processor.may_ignore_traps() && alone.opcode().mnemonic() == "s_trap" {
+            lifted.flow = Flow::Next;
+        }
         self.install(module, point, &lifted)?;
         if let Some(prepared) = self.nodes[point.0].prepared.as_mut().filter(|_| module.is_on_a0) {
             prepared.steps.splice(..0, Check::of(&inst, &lifted, self.layout)?.map(|it| Step::CheckA0(it.into())));

@@ -6,14 +6,11 @@ use waveport_object::{DenormalMode, Kernel};
 use waveport_target::Processor;
 
 use super::inputs::Inputs;
-use super::{Context, Definition, grid};
+use super::{Context, Definition, grid, traps};
 use crate::lds_pool::SYMBOL as POOL_SYMBOL;
 
 /// Marks the copy of the source object's data. Kernels find it through the GOT, so that the loader can supply it.
 pub const IMAGE_SYMBOL: &str = "__waveport_image";
-
-/// Not followed by `unreachable`, from which LLVM would conclude that the way here is never taken.
-pub const TRAP: &str = "call void asm sideeffect \"s_trap 2\", \"\"()\nret void";
 
 /// Inputs that no translated kernel asks the hardware for. Hidden arguments are read as the source's kernargs.
 const NEVER_USED: [&str; 7] = [
@@ -47,9 +44,9 @@ pub fn module<'a>(definitions: impl IntoIterator<Item = &'a Definition>, code_ob
 }
 
 /// A kernel that traps when it is launched.
-pub fn stub(kernel: &Kernel) -> Definition {
+pub fn stub(kernel: &Kernel, target: Processor) -> Definition {
     Definition {
-        text: define(kernel, 0, "", TRAP, &Inputs::default()),
+        text: define(kernel, 0, "", &traps::exit(target), &Inputs::default()),
         uses_image: false,
         has_grid_barrier: false,
         stack_bytes: 0,

@@ -14,6 +14,7 @@ mod ordering;
 mod pool;
 mod products;
 mod seals;
+mod traps;
 
 use std::fmt::{self, Display, Formatter, Write};
 
@@ -229,7 +230,7 @@ impl Emitter<'_> {
             }
             Exit::End if self.context.source.lds_in_memory => "br label %end".into(),
             Exit::End => "ret void".into(),
-            Exit::Trap => kernel::TRAP.into(),
+            Exit::Trap => traps::exit(self.context.pairing.target),
         }
     }
 

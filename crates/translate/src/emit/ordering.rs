@@ -1,4 +1,4 @@
-//! Waits, fences, barriers, traps and interrupts.
+//! Waits, fences, barriers and interrupts.
 //!
 //! LLVM reasons about one thread, but the source's lanes talk to each other through plain accesses. A wavefront
 //! fence costs no instruction, and keeps LLVM from moving, merging or hoisting accesses across it.
@@ -79,11 +79,6 @@ impl Emitter<'_> {
         self.fence(Fence::Invalidate, Scope::Workgroup);
     }
 
-    pub(super) fn trap_if(&mut self, condition: Value) {
-        let lanes = self.lanes_with(condition);
-        self.if_any(&lanes, "s_trap 2", "", "");
-    }
-
     /// Each source wave sends its own payload, which it takes from a lane whose condition holds.
     pub(super) fn interrupt_if(&mut self, condition: Value, payload: Value) {
         let (lanes, payload) = (self.lanes_with(condition), self.int(payload));
@@ -98,15 +93,16 @@ impl Emitter<'_> {
         }
     }
 
-    fn lanes_with(&mut self, condition: Value) -> Operand {
+    pub(super) fn lanes_with(&mut self, condition: Value) -> Operand {
         let condition = self.mask_for_ballot(condition);
         self.call(self.target_mask_type(), "amdgcn.ballot", &[&condition])
     }
 
-    /// Runs an instruction of one dword unless `lanes` is empty. The test is in assembly, so that the block stays whole.
-    fn if_any(&mut self, lanes: &Operand, instruction: &str, constraints: &str, operands: &str) {
+    /// Runs `assembly` unless `lanes` is empty. The test is in assembly too, so that the block stays whole.
+    pub(super) fn if_any(&mut self, lanes: &Operand, assembly: &str, constraints: &str, operands: &str) {
         let (gap, bits) = (self.hazard_gap(), &lanes.ty[1..]);
-        let code = format!("{gap}\\0As_cmp_eq_u{bits} $0, 0\\0As_cbranch_scc1 1\\0A{instruction}");
+        let end = ".Lskip${:uid}";
+        let code = format!("{gap}\\0As_cmp_eq_u{bits} $0, 0\\0As_cbranch_scc1 {end}\\0A{assembly}\\0A{end}:");
         self.line(format_args!(
             "call void asm sideeffect \"{code}\", \"s{constraints},~{{scc}}\"({lanes}{operands}) convergent"
         ));

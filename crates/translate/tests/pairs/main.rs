@@ -11,3 +11,4 @@ mod memory;
 mod registers;
 mod routes;
 mod support;
+mod traps;
