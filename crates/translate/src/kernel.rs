@@ -73,7 +73,7 @@ pub fn run(
         let (lane_branches, lanes) = (if has_companion { &[] } else { &lane_branches[..] }, running.lanes(&function));
         let lanes = branches::run(&mut function, lane_branches, &regions, lanes);
         let pending = waits::run(&mut function);
-        coherence::run(&mut function, pairing);
+        coherence::run(&mut function, pairing, &pending);
         guards::run(&mut function, &demand, &variances, &pending, &lanes);
         regions.iter().for_each(|region| interleave::run(&mut function, region));
         latches::run(&mut function);

@@ -39,10 +39,4 @@ impl Pairing {
     pub fn has_split_permutes(self) -> bool {
         self.wave == WaveSize::W64 && matches!(self.target.generation(), Generation::Gfx10 | Generation::Gfx11)
     }
-
-    /// Whether a plain store reaches the whole device on the source, but stays in a cache on the target.
-    pub fn stores_reach_less_far(self) -> bool {
-        let holds_stores = |it: Processor| it.is_gfx94x() || it.generation() == Generation::Gfx12_5;
-        holds_stores(self.target) && !holds_stores(self.source)
-    }
 }

@@ -1,34 +1,64 @@
-//! Sends stores through to the whole device, where the source's got there by themselves and the target's would not.
+//! Makes a release as strong on the target as it was on the source.
 //!
-//! Such a source releases data with a wait alone, and its atomic stores are plain ones. A kernel that neither waits
-//! for its stores nor listens to other workgroups is left as it is: the end of the dispatch publishes what it wrote.
+//! Where every store reaches the device's one L2 cache, a release is only a wait for stores, and before gfx12 an atomic
+//! store is a plain one. Code for gfx900 to gfx908, gfx10 and gfx11 does not even show whether a release is for the
+//! device or the system. So on a target that needs more, such a wait gets a write-back, and stores get a scope.
+//!
+//! A kernel that neither waits for its stores nor listens to other workgroups is left as it is: the end of the dispatch
+//! publishes what it wrote.
 
-use waveport_lift::ir::{Access, Args, Counter, Int, Kind, Scope, Space, Type, Value};
+use waveport_lift::ir::{Access, Args, Counter, Fence, Int, Kind, Scope, Space, Type, Value};
+use waveport_target::{Generation, Processor};
 
+use super::waits::{self, Pending};
+use crate::graph::reached;
 use crate::pairing::Pairing;
 use crate::ssa::{Function, Node, Op};
 
-/// LLVM gives a scope to no wider access, except by waiting for each.
+/// LLVM gives a scope to no wider access, except by waiting for each. No atomic store is wider either.
 const MAX_DWORDS: usize = 2;
 
-pub fn run(function: &mut Function, pairing: Pairing) {
-    if !pairing.stores_reach_less_far() || !function.values().any(|value| communicates(&function[value])) {
+/// The widest scope for which a processor's release is a wait alone.
+fn reach_of_wait(processor: Processor) -> Scope {
+    match processor.generation() {
+        _ if processor.is_gfx94x() => Scope::Workgroup,
+        Generation::Gfx12_5 => Scope::Workgroup,
+        Generation::Gfx12 => Scope::Device,
+        _ if processor == Processor::GFX90A => Scope::Device,
+        _ => Scope::System,
+    }
+}
+
+fn has_scoped_stores(processor: Processor) -> bool {
+    processor.is_gfx94x() || processor.generation() >= Generation::Gfx12
+}
+
+/// `pending` is what may be outstanding at the start of each block.
+pub fn run(function: &mut Function, pairing: Pairing, pending: &[Pending]) {
+    let (source_reach, target_reach) = (reach_of_wait(pairing.source), reach_of_wait(pairing.target));
+    if source_reach == Scope::Workgroup || !function.values().any(|value| communicates(&function[value])) {
         return;
     }
-    for block in 0..function.blocks.len() {
-        for value in std::mem::take(&mut function.blocks[block].body) {
-            match function[value].kind() {
-                Some(Kind::Store(access)) if is_global(access) && access.scope == Scope::Workgroup => {
-                    store_in_parts(function, value, access);
-                }
-                _ => function.blocks[block].body.push(value),
-            }
-        }
+    let writes_through = target_reach == Scope::Workgroup;
+    let hides_atomic_stores = !has_scoped_stores(pairing.source) && has_scoped_stores(pairing.target);
+    let is_system_release = |value| function[value].kind() == Some(Kind::Fence(Fence::WriteBack, Scope::System));
+    let scope = if hides_atomic_stores && function.values().any(is_system_release) { Scope::System } else { source_reach };
+    if target_reach < source_reach {
+        // On gfx9, the wait for a load's result waits for stores too. Stores that write through make up for it.
+        let skips_load_waits = writes_through && pairing.source.generation() == Generation::Gfx9;
+        write_back_at_waits(function, source_reach, pending, skips_load_waits);
+    }
+    if writes_through || hides_atomic_stores {
+        give_stores_scope(function, scope, writes_through);
     }
 }
 
 fn is_global(access: Access) -> bool {
     matches!(access.space, Space::Global | Space::Flat)
+}
+
+fn writes_global_memory(node: &Node) -> bool {
+    matches!(node.kind(), Some(Kind::Store(access) | Kind::Atomic(_, access)) if is_global(access))
 }
 
 fn communicates(node: &Node) -> bool {
@@ -40,13 +70,64 @@ fn communicates(node: &Node) -> bool {
     }
 }
 
+/// Puts a write-back before each wait for stores that a write can follow, unless the source has one there.
+fn write_back_at_waits(function: &mut Function, scope: Scope, pending: &[Pending], skips_load_waits: bool) {
+    let graph = function.graph();
+    let writes = |&block: &usize| function.blocks[block].body.iter().any(|&it| writes_global_memory(&function[it]));
+    let earlier = (0..graph.len()).filter(writes).flat_map(|block| graph.predecessors[block].clone());
+    let leads_to_write = reached(&graph.predecessors, earlier);
+    for block in 0..graph.len() {
+        let body = std::mem::take(&mut function.blocks[block].body);
+        let last_write = body.iter().rposition(|&value| writes_global_memory(&function[value]));
+        let (mut awaits_load, mut is_written_back) = (pending[block] & waits::bit(Counter::Load) != 0, false);
+        for (position, &value) in body.iter().enumerate() {
+            match function[value].kind() {
+                Some(Kind::Wait(Counter::Store, _)) => {
+                    let is_followed = leads_to_write[block] || last_write > Some(position);
+                    let is_for_load = skips_load_waits && awaits_load && !starts_with_atomic(function, &body[position..]);
+                    if is_followed && !is_for_load && !std::mem::replace(&mut is_written_back, true) {
+                        function.push(block, Op::Wave(Kind::Fence(Fence::WriteBack, scope)), Type::Void, &[]);
+                    }
+                }
+                Some(Kind::Wait(Counter::Load, _)) => awaits_load = false,
+                Some(Kind::Load(access)) => awaits_load |= is_global(access),
+                Some(Kind::Fence(Fence::WriteBack, own)) => is_written_back |= own >= scope,
+                _ => is_written_back &= !writes_global_memory(&function[value]),
+            }
+            function.blocks[block].body.push(value);
+        }
+    }
+}
+
+/// Whether an atomic is the first access among `values`.
+fn starts_with_atomic(function: &Function, values: &[Value]) -> bool {
+    let first = values.iter().find(|&&value| waits::started_by(&function[value]) != 0);
+    first.is_some_and(|&value| matches!(function[value].kind(), Some(Kind::Atomic(_, access)) if is_global(access)))
+}
+
+/// Without `includes_wide`, only the stores that may be atomic get it.
+fn give_stores_scope(function: &mut Function, scope: Scope, includes_wide: bool) {
+    let is_plain = |access: Access| is_global(access) && access.scope == Scope::Workgroup;
+    let is_wanted = |access: Access| includes_wide || usize::from(access.bytes) <= 4 * MAX_DWORDS;
+    for block in 0..function.blocks.len() {
+        for value in std::mem::take(&mut function.blocks[block].body) {
+            match function[value].kind() {
+                Some(Kind::Store(access)) if is_plain(access) && is_wanted(access) => {
+                    store_in_parts(function, value, Access { scope, ..access });
+                }
+                _ => function.blocks[block].body.push(value),
+            }
+        }
+    }
+}
+
 fn store_in_parts(function: &mut Function, store: Value, access: Access) {
     let Node { args, block, origin, .. } = function[store].clone();
     for (offset, dwords) in (0..).step_by(4 * MAX_DWORDS).zip(args[2..].chunks(MAX_DWORDS)) {
         let sum = [args[1], function.push_constant(Type::B64, offset)];
         let address =
             if offset == 0 { args[1] } else { function.push(block, Op::Wave(Kind::Int(Int::Add)), Type::B64, &sum) };
-        let part = Access { scope: Scope::Device, bytes: access.bytes.min(4 * dwords.len() as u8), ..access };
+        let part = Access { bytes: access.bytes.min(4 * dwords.len() as u8), ..access };
         let args: Args = [args[0], address].iter().chain(dwords).copied().collect();
         let part = function.push(block, Op::Wave(Kind::Store(part)), Type::Void, &args);
         function[part].origin = origin;

@@ -9,6 +9,7 @@ mod lds_in_memory;
 mod lds_range;
 mod memory;
 mod registers;
+mod ordering;
 mod routes;
 mod support;
 mod traps;
