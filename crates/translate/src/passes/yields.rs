@@ -1,10 +1,10 @@
 //! Decides where the halves have to take turns.
 //!
-//! A half can wait for the other at a barrier that they reach apart, and in a polling loop whose wait the other
-//! could end. Around such a place lies a region, in which the halves may be out of step. It starts where they are
-//! together, and ends at the barriers that bring them together again.
+//! A half can wait for the other at a barrier that they reach apart, and in a polling loop or a sleep during which the
+//! other could store. Around such a place lies a region, in which the halves may be out of step. It starts where they
+//! are together, and ends at the barriers that bring them together again.
 
-use waveport_lift::ir::{Type, Value};
+use waveport_lift::ir::{Kind, Type, Value};
 
 use super::variance::Variances;
 use crate::graph::{Dominators, Graph, Loop, flood};
@@ -15,14 +15,15 @@ const ITERATIONS_PER_TURN: u32 = 32;
 /// Without the analysis the aim is to test turns, so they are short.
 const FORCED_ITERATIONS_PER_TURN: u32 = 2;
 
-/// A part of the kernel in which every barrier, and every loop named here, is a yield point.
+/// A part of the kernel in which every barrier, every sleep and every loop named here is a yield point.
 pub struct Region {
     /// The `RegionStart` after which it starts. That is the only way in.
     pub start: Value,
     /// The blocks that lie just outside it.
     pub exits: Vec<usize>,
-    pub loop_headers: Vec<usize>,
-    pub iterations_per_turn: u32,
+    /// The header of each loop that yields, and its iterations in one turn.
+    pub loops: Vec<(usize, u32)>,
+    pub sleeping_blocks: Vec<usize>,
 }
 
 struct Outline {
@@ -39,6 +40,7 @@ struct Analysis<'a> {
     dominators: Dominators,
     /// A barrier is the first effect of its block.
     has_barrier: Vec<bool>,
+    sleeps: Vec<bool>,
 }
 
 /// With `everywhere` nothing is analysed: the whole kernel is one region, and every loop yields.
@@ -51,7 +53,9 @@ pub fn run(
 ) -> Vec<Region> {
     let graph = function.graph();
     let has_barrier = function.blocks.iter().map(|block| block.body.iter().any(|&it| function[it].op == Op::Barrier));
+    let is_sleep = |&value: &Value| matches!(function[value].kind(), Some(Kind::Sleep(_)));
     let analysis = Analysis {
+        sleeps: function.blocks.iter().map(|block| block.body.iter().any(is_sleep)).collect(),
         function,
         variances,
         dominators: Dominators::new(&graph, 0),
@@ -64,14 +68,18 @@ pub fn run(
     } else {
         (analysis.outlines(polls), polls.to_vec(), ITERATIONS_PER_TURN)
     };
-    let graph = analysis.graph;
+    let (graph, sleeps) = (analysis.graph, analysis.sleeps);
+    // A poll that gives up after a few slow iterations counts on other waves to have run meanwhile.
+    let is_slow = |outer: &Loop| loops.iter().any(|inner| inner.header != outer.header && outer.contains(inner.header));
+    let yielding: Vec<_> =
+        yielding.iter().map(|&each| (each.header, if is_slow(each) { 1 } else { iterations_per_turn })).collect();
     let region = |Outline { start, holds, .. }| {
         let inner = (0..graph.len()).filter(|&block| holds[block] || block == start);
         Region {
             start: function.push(start, Op::RegionStart, Type::Void, &[]),
             exits: inner.flat_map(|block| graph.successors[block].clone()).filter(|&block| !holds[block]).collect(),
-            loop_headers: yielding.iter().map(|each| each.header).filter(|&header| holds[header]).collect(),
-            iterations_per_turn,
+            loops: yielding.iter().copied().filter(|&(header, _)| holds[header]).collect(),
+            sleeping_blocks: (0..graph.len()).filter(|&block| holds[block] && sleeps[block]).collect(),
         }
     };
     outlines.into_iter().map(region).collect()
@@ -80,9 +88,10 @@ pub fn run(
 impl Analysis<'_> {
     fn outlines(&self, polls: &[&Loop]) -> Vec<Outline> {
         let barriers = (0..self.graph.len()).filter(|&block| self.is_lone_barrier(block));
-        let polls = polls.iter().map(|poll| poll.header).filter(|&header| self.variances.apart[header]);
+        let sleeps = (0..self.graph.len()).filter(|&block| self.sleeps[block]);
+        let pauses = polls.iter().map(|poll| poll.header).chain(sleeps).filter(|&block| self.variances.apart[block]);
         let mut outlines: Vec<Outline> = Vec::new();
-        for wait in barriers.chain(polls) {
+        for wait in barriers.chain(pauses) {
             let is_covered = outlines.iter().any(|outline| outline.holds[wait]);
             if is_covered || !self.has_barrier[wait] && !self.other_half_may_store(wait) {
                 continue;

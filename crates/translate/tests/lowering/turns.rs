@@ -40,6 +40,24 @@ fn a_half_waits_for_a_store_that_its_partner_makes_after_the_loop() {
 }
 
 #[test]
+fn a_half_that_sleeps_before_it_gives_up_lets_its_partner_run() {
+    let sleeps = "_Pragma(\"nounroll\") for (u32 i = 0; i < 300; i++) __builtin_amdgcn_s_sleep(127);";
+    // The tries are counted at run time, or there is only one and no loop.
+    for (waiter, tries) in [(0, "in[0] % 2 + 3"), (0, "1"), (1, "1")] {
+        let body = format!(
+            "SHARED u32 flag;
+            if (t == 0) flag = 0;
+            SYNC_THREADS();
+            u32 seen = 0;
+            if (WAVE == {waiter}) for (u32 left = {tries}; left && !seen; left--) {{ {sleeps} seen = LOAD(&flag); }}
+            out[t] = seen;
+            if (WAVE != {waiter}) STORE(&flag, 9);"
+        );
+        check_words(&c_kernel(ATOMICS, &body, "-O2"), 64, |t| if t / 32 == waiter { 9 } else { 0 });
+    }
+}
+
+#[test]
 fn halves_that_leave_one_polling_loop_at_different_times_do_not_block_each_other() {
     let body = "if (t == 0) STORE(&in[1500], 3);
         SYNC_THREADS();

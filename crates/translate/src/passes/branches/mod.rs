@@ -66,7 +66,8 @@ pub fn results(function: &Function, branches: &[LaneBranch]) -> Vec<Value> {
 
 /// `running` is the lanes that the hardware runs. Returns those that run each block.
 pub fn run(function: &mut Function, branches: &[LaneBranch], regions: &[Region], running: Formula) -> Vec<Formula> {
-    let mut needs_all_lanes: FxHashSet<usize> = regions.iter().flat_map(|it| it.loop_headers.clone()).collect();
+    let mut needs_all_lanes: FxHashSet<usize> = regions.iter().flat_map(|it| &it.loops).map(|it| it.0).collect();
+    needs_all_lanes.extend(regions.iter().flat_map(|it| &it.sleeping_blocks));
     needs_all_lanes.extend(function.values().filter(|&it| is_lowered(function[it].op)).map(|it| function[it].block));
     let mut running = vec![running; function.blocks.len()];
     for branch in branches {

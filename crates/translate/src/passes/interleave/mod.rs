@@ -1,8 +1,8 @@
 //! Makes the halves take turns in a region.
 //!
 //! The region is cut into segments at its yield points, and becomes a loop that offers each segment in order to the
-//! halves that are due there. A jump forward goes on in the same turn, and one backward waits for the next. The latch
-//! runs the one real barrier, when every half that is still in the region waits for it.
+//! halves that are due there. A jump forward goes on in the same turn, and one backward waits for the next, as
+//! does a sleep. The latch runs the one real barrier, when every half that is still in the region waits for it.
 //!
 //! Jumping straight to where a half left off would be simpler, but LLVM takes quadratic time to structure that.
 
@@ -21,17 +21,24 @@ use segments::Segments;
 
 pub fn run(function: &mut Function, region: &Region) {
     let (before, first) = cut(function, region.start);
-    let limit = |&header: &usize| limit_iterations(function, header, region.iterations_per_turn);
-    let loop_entries: Vec<usize> = region.loop_headers.iter().map(limit).collect();
+    let limit = |&(header, iterations): &(usize, u32)| limit_iterations(function, header, iterations);
+    let loop_entries: Vec<usize> = region.loops.iter().map(limit).collect();
 
     let mut exits = region.exits.clone();
-    let mut after_barriers = Vec::new();
+    let (mut after_barriers, mut after_sleeps) = (Vec::new(), Vec::new());
     for block in blocks_of(function, first, &exits) {
-        let barriers = function.blocks[block].body.iter().copied().filter(|&it| function[it].op == Op::Barrier);
+        let yields = |&value: &Value| matches!(function[value].op, Op::Barrier | Op::Wave(Kind::Sleep(_)));
+        let points: Vec<Value> = function.blocks[block].body.iter().copied().filter(yields).collect();
         let mut last = block;
-        for barrier in barriers.collect::<Vec<_>>() {
-            last = cut(function, barrier).1;
-            after_barriers.push(last);
+        for point in points {
+            let (head, tail) = cut(function, point);
+            if function[point].op == Op::Barrier {
+                after_barriers.push(tail);
+            } else {
+                function.blocks[head].body.push(point);
+                after_sleeps.push(tail);
+            }
+            last = tail;
         }
         // LLVM holds back what lies outside the loop until both halves have left it, so even the end is an exit.
         if let end @ (Exit::End | Exit::Trap) = function.blocks[last].exit {
@@ -39,7 +46,7 @@ pub fn run(function: &mut Function, region: &Region) {
             function.blocks[last].exit = Exit::Jump(function.blocks.len() - 1);
         }
     }
-    let segments = Segments::new(function, first, &loop_entries, &after_barriers, exits);
+    let segments = Segments::new(function, first, &loop_entries, &after_barriers, &after_sleeps, exits);
     let slots = slots::run(function, &segments);
     turns::run(function, before, &segments, &slots);
     prune::run(function, &[]);

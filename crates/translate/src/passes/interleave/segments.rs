@@ -11,6 +11,8 @@ pub struct Segments {
     pub inner: usize,
     /// Whether a half waits for the barrier before it enters each.
     pub follows_barrier: Vec<bool>,
+    /// Whether a half lets the rest of the turn pass before it enters each.
+    pub follows_sleep: Vec<bool>,
     /// For each block of the region, and for each exit.
     owners: Vec<Option<usize>>,
     /// For each, the edges that lead to a leader, as a block and a segment.
@@ -23,6 +25,7 @@ impl Segments {
         first: usize,
         loop_entries: &[usize],
         after_barriers: &[usize],
+        after_sleeps: &[usize],
         mut exits: Vec<usize>,
     ) -> Self {
         exits.sort_unstable();
@@ -35,7 +38,7 @@ impl Segments {
 
         // Below a root that leads to every place where a half resumes, each segment is a tree of dominators.
         let root = successors.len();
-        successors.push([&[first], loop_entries, after_barriers].concat().into());
+        successors.push([&[first], loop_entries, after_barriers, after_sleeps].concat().into());
         let dominators = Dominators::new(&Graph::new(successors), root);
         let (mut leaders, mut owners) = (Vec::new(), vec![None; root]);
         for &block in &order {
@@ -51,8 +54,11 @@ impl Segments {
             leaders.push(exit);
         }
 
-        let mut follows_barrier = vec![false; leaders.len()];
-        after_barriers.iter().filter_map(|&block| owners[block]).for_each(|segment| follows_barrier[segment] = true);
+        let [follows_barrier, follows_sleep] = [after_barriers, after_sleeps].map(|blocks| {
+            let mut follows = vec![false; leaders.len()];
+            blocks.iter().filter_map(|&block| owners[block]).for_each(|segment| follows[segment] = true);
+            follows
+        });
         let mut departures = vec![Vec::new(); leaders.len()];
         for &block in &order {
             for target in function.blocks[block].exit.targets() {
@@ -61,7 +67,7 @@ impl Segments {
                 }
             }
         }
-        Self { leaders, inner, follows_barrier, owners, departures }
+        Self { leaders, inner, follows_barrier, follows_sleep, owners, departures }
     }
 
     pub fn exit_at(&self, block: usize) -> Option<usize> {

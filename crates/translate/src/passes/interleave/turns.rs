@@ -12,6 +12,8 @@ use crate::ssa::{Exit, Function, Op};
 
 /// Added to the number of a segment while the half waits for the barrier before it. It makes the number negative.
 const WAITING: u32 = 1 << 31;
+/// Added to the number of a segment until the end of the turn in which the half has slept.
+const SLEEPING: u32 = 1 << 30;
 /// Segments are offered in nested groups of this size, so that a turn skips most of them with few tests.
 const GROUP_SIZE: usize = 6;
 
@@ -42,7 +44,10 @@ pub fn run(function: &mut Function, before: usize, segments: &Segments, slots: &
     turns.read_from_slots(&carried);
 
     let [stay, leave] = [(); 2].map(|()| function.push_block(&[], Exit::End));
-    let due = carried[slots.types.len()];
+    let mut due = carried[slots.types.len()];
+    if segments.follows_sleep.contains(&true) {
+        due = with_constant(function, latch, Int::And, due, !SLEEPING);
+    }
     let stays = with_constant(function, latch, Int::Compare(Predicate::LessSigned), due, segments.inner as u32);
     link(function, latch, Exit::Branch { condition: stays, taken: stay, otherwise: leave });
     leave_by_exits(function, segments, leave, due);
@@ -137,7 +142,8 @@ impl Turns<'_> {
             }
         }
         let waiting = if self.segments.follows_barrier[to] { WAITING } else { 0 };
-        carried[self.slots.types.len()] = self.function.push_constant(Type::B32, (to as u32 + waiting).into());
+        let sleeping = if self.segments.follows_sleep[to] { SLEEPING } else { 0 };
+        carried[self.slots.types.len()] = self.function.push_constant(Type::B32, (to as u32 + waiting + sleeping).into());
         carried
     }
 
