@@ -8,6 +8,7 @@ mod integer;
 mod kernel;
 mod lanes;
 mod lds_range;
+mod lds_sizes;
 mod memory;
 mod mode;
 mod ordering;
@@ -101,6 +102,7 @@ struct Emitter<'a> {
     mode: mode::Windows,
     /// Where the source's LDS ends, if the target's hardware does not see to that.
     lds_end: Option<Operand>,
+    size_fields: Vec<lds_sizes::SizeField>,
     masks: seals::Masks,
     to_seal: FxHashSet<Value>,
     /// What each sealed value was before its seal.
@@ -119,10 +121,12 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         ordering: ordering::Ordering::default(),
         mode: mode::Windows::new(function, context),
         lds_end: None,
+        size_fields: Vec::new(),
         masks: seals::Masks::new(function),
         to_seal: seals::find(function),
         originals: FxHashMap::default(),
     };
+    emitter.size_fields = emitter.size_fields();
     let order = function.graph().reverse_postorder(0);
     let start = emitter.in_prologue(Emitter::start);
     order.iter().for_each(|&block| emitter.body(block));
@@ -173,7 +177,10 @@ impl Emitter<'_> {
                 let loaded = self.load(access, node);
                 self.zero_beyond_slot(access.space, node.args[1], access.bytes, loaded)
             }
-            Op::Wave(Kind::Part(part)) => self.part(part, node.args[0]),
+            Op::Wave(Kind::Part(part)) => {
+let dword = self.part(part, node.args[0]);
+self.with_true_lds_size(node.args[0], part, dword)
+}
             Op::Wave(Kind::Atomic(atomic, access)) => {
                 let old = self.atomic(atomic, access, node);
                 self.zero_beyond_slot(access.space, node.args[1], access.bytes, old)

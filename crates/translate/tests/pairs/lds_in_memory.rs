@@ -12,6 +12,7 @@ use crate::support::{THREADS, c_kernel, input, processors};
 
 const GROUPS: u32 = 5;
 const SLOTS: u32 = 2;
+const WRONG_SIZE: u32 = 65_535;
 const FAR: u32 = 36_000;
 
 /// What a loader does with an import.
@@ -23,6 +24,15 @@ fn define_pool(code: &mut [u8], address: u64) {
     let (symbol, _) = object::pod::from_bytes_mut::<Sym64<LE>>(&mut code[offset..]).unwrap();
     symbol.st_shndx.set(LE, SHN_ABS);
     symbol.st_value.set(LE, address);
+}
+
+/// The runtime writes another size than the launch's to the hidden argument. To do the same, the tests make that
+/// argument an explicit one.
+fn expose_hidden_size(code: &mut [u8]) {
+    const KIND: &[u8] = b"hidden_dynamic_lds_size";
+    if let Some(at) = code.windows(KIND.len()).position(|window| window == KIND) {
+        code[at] = b'w';
+    }
 }
 
 fn run_in_pool(source: &[u8], target: Processor) -> Vec<u32> {
@@ -37,11 +47,14 @@ fn run_in_pool(source: &[u8], target: Processor) -> Vec<u32> {
     let (pool, header) = (device.alloc(lds_pool::bytes(SLOTS)).unwrap(), lds_pool::header(SLOTS));
     device.write(pool, &header).unwrap();
     define_pool(&mut translation.bytes, pool);
+    expose_hidden_size(&mut translation.bytes);
     let output = CodeObject::parse(&translation.bytes).unwrap();
     let module = device.load(&output).unwrap();
     let out = device.upload(vec![0; 4 * (GROUPS * THREADS) as usize]);
     let data = device.upload((0..1024).flat_map(|index| input(index).to_le_bytes()).collect());
-    let launch = Launch::new([GROUPS, 1, 1], [THREADS, 1, 1], [out, data].map(|it| it.to_le_bytes().to_vec()).into());
+    let mut args: Vec<_> = [out, data].map(|it| it.to_le_bytes().to_vec()).into();
+    args.resize(output.kernels()[0].explicit_args().count(), WRONG_SIZE.to_le_bytes().into());
+    let launch = Launch::new([GROUPS, 1, 1], [THREADS, 1, 1], args);
     device.launch(&module, &output.kernels()[0], &launch).unwrap_or_else(|fault| panic!("{target}: {fault}"));
     assert_eq!(device.read(pool, header.len()).unwrap(), header, "a slot was not freed");
     device.free(out).unwrap().as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
@@ -82,5 +95,17 @@ fn beyond_the_kernels_lds_a_load_gives_zero_and_a_store_is_dropped() {
     let expected: Vec<u32> = (0..GROUPS * THREADS).map(|index| input(index % THREADS)).collect();
     for source in [Processor::GFX1250, Processor::GFX950] {
         assert_eq!(run_in_pool(&c_kernel(source, "", &body, &[]), Processor::GFX942), expected, "{source}");
+    }
+}
+
+#[test]
+fn the_hidden_argument_and_the_packet_give_the_lds_sizes_of_the_launch() {
+    let body = "SHARED volatile u32 fixed[20480]; fixed[t] = dynamic[t] = 0;
+        u32 hidden = ((u32 *)__builtin_amdgcn_implicitarg_ptr())[30], whole = ((u32 *)__builtin_amdgcn_dispatch_ptr())[7];
+        out[GLOBAL_X] = t % 2 ? hidden : whole;";
+    let expected: Vec<u32> = (0..GROUPS * THREADS).map(|index| [81920, 0][(index % THREADS % 2) as usize]).collect();
+    for optimisation in ["-O0", "-O2"] {
+        let code = c_kernel(Processor::GFX1250, "extern LDS volatile u32 dynamic[];", body, &[optimisation]);
+        assert_eq!(run_in_pool(&code, Processor::GFX942), expected, "{optimisation}");
     }
 }
