@@ -25,7 +25,7 @@ pub fn instruction(target: Processor, layout: Layout, [a, b]: [Element; 2], k: u
     shared.filter_map(with_dwords).reduce(|shallow, deep| if usize::from(deep.k) <= k { deep } else { shallow })
 }
 
-/// The sizes of a lane's A or B that there are instructions for, in rising order.
+/// The sizes of a lane's A or B that there are instructions for, in rising order. One that flushes does not count.
 fn operand_dwords(target: Processor, layout: Layout, element: Element) -> &'static [usize] {
     use Element::*;
     match (layout, target.generation(), element) {
@@ -48,6 +48,7 @@ fn mfma_dwords(target: Processor, size: u8, blocks: u8, element: Element) -> &'s
     match element {
         F64 if target.has_unified_registers() && matches!((size, blocks), (16, 1) | (4, 4)) => &[2],
         F32 => &[1],
+        F16 | Bf16 if target.flushes_matrix_inputs() => &[],
         F16 | Bf16 | I8 if on_one_block(Processor::GFX950) => &[2, 4],
         Bf16 if target == Processor::GFX908 => &[1],
         I8 if blocks > 1 || !target.is_gfx94x() => &[1],

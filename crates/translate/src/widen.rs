@@ -33,8 +33,33 @@ pub fn wider(element: Element) -> Element {
     }
 }
 
-/// A lane's dwords of `element` as dwords of [`wider`] ones, in the same order.
-pub fn run(nodes: &mut impl Nodes, element: Element, dwords: &[Value]) -> Vec<Value> {
+/// For a target whose instructions for 16-bit floats flush subnormals.
+pub fn widest(element: Element) -> Element {
+    if wider(element).bits() == 16 { Element::F32 } else { wider(element) }
+}
+
+/// A lane's dwords of `from` as dwords of `to`, in the same order. That is the same element, [`wider`] or [`widest`].
+pub fn run(nodes: &mut impl Nodes, from: Element, to: Element, dwords: &[Value]) -> Vec<Value> {
+    if from == to {
+        return dwords.to_vec();
+    }
+    let dwords = to_wider(nodes, from, dwords);
+    if to == wider(from) { dwords } else { dwords.into_iter().flat_map(|pair| to_singles(nodes, wider(from), pair)).collect() }
+}
+
+/// The two f16 or bf16 elements of a dword.
+pub fn to_singles(nodes: &mut impl Nodes, element: Element, pair: Value) -> [Value; 2] {
+    if element == Element::Bf16 {
+        return [nodes.with_word(Int::ShiftLeft, pair, 16), nodes.with_word(Int::And, pair, 0xffff_0000)];
+    }
+    let mode = nodes.make(Kind::Const(EXACT_MODE), Type::B32, &[]);
+    [Int::Truncate, Int::High].map(|take| {
+        let half = nodes.make(Kind::Int(take), Type::B16, &[pair]);
+        nodes.make(Kind::Float(Float::Convert), Type::B32, &[half, mode])
+    })
+}
+
+fn to_wider(nodes: &mut impl Nodes, element: Element, dwords: &[Value]) -> Vec<Value> {
     let Some(format) = element.minifloat() else {
         let is_cut = element == Element::Xf32;
         return dwords.iter().map(|&it| if is_cut { nodes.with_word(Int::And, it, XF32_BITS) } else { it }).collect();

@@ -83,6 +83,16 @@ pub fn check_with(processor: Processor, kernel: AsmKernel<'_>, cases: &[Case]) {
 
 #[track_caller]
 pub fn check_in(processor: Processor, wave_size: WaveSize, kernel: AsmKernel<'_>, cases: &[Case]) {
+    run_cases(processor, wave_size, kernel, &targets(processor), cases);
+}
+
+#[track_caller]
+pub fn check_on(processor: Processor, targets: &[Processor], cases: &[Case]) {
+    run_cases(processor, processor.default_wave_size(), AsmKernel::default(), targets, cases);
+}
+
+#[track_caller]
+fn run_cases(processor: Processor, wave_size: WaveSize, kernel: AsmKernel<'_>, targets: &[Processor], cases: &[Case]) {
     let (group, add, wait) = match processor.generation() {
         Generation::Gfx9 => ("s2", "v_add_u32", "s_waitcnt 0"),
         Generation::Gfx11 => ("s2", "v_add_nc_u32", "s_waitcnt 0"),
@@ -104,7 +114,7 @@ pub fn check_in(processor: Processor, wave_size: WaveSize, kernel: AsmKernel<'_>
     let code =
         assemble_in(processor, wave_size, &AsmKernel { body: &body, vgprs: 128, agprs: 32, true16: true, ..kernel });
     let input = Arg::words(cases.iter().flat_map(|case| &case.lanes).flat_map(|it| it.0));
-    let targets = targets(processor).into_iter().filter(|target| wave == 32 || target.has_wave_size(wave_size));
+    let targets = targets.iter().copied().filter(|target| wave == 32 || target.has_wave_size(wave_size));
     let translations = targets.map(|target| (target, translate(&code, target)));
     for (runs_on, code) in [(processor, code.clone())].into_iter().chain(translations) {
         let launch = Run::new(&code, "k").grid([(count / wave) as u32, 1, 1]).block([wave as u32, 1, 1]);

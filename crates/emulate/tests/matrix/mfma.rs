@@ -3,7 +3,7 @@
 use waveport_target::Processor;
 
 use crate::formats::{CHOICES, Format, e8m0};
-use crate::harness::{Case, check, mnemonics, registers};
+use crate::harness::{Case, check, check_on, mnemonics, registers};
 use crate::product::{A, B, C, D, EXTRAS, Product};
 
 const GFX9: [Processor; 2] = [Processor::GFX942, Processor::GFX950];
@@ -154,6 +154,9 @@ fn sparse(processor: Processor, name: &'static str, cbsz: usize, abid: usize) ->
     let (size, count) = (product.rows, product.a.count);
     let set = if cbsz == 0 { abid % (16 / count) } else { 0 };
     product.fill_positions();
+    if abid == 1 {
+        product.spoil_b();
+    }
     product.a.place = Box::new(move |lanes, l, e| {
         (l % size, 2 * count * (l / size) + 4 * (e / 2) + lanes[l].code(EXTRAS[0], 2, set * count + e) as usize)
     });
@@ -162,7 +165,7 @@ fn sparse(processor: Processor, name: &'static str, cbsz: usize, abid: usize) ->
 }
 
 #[test]
-fn every_sparse_form_multiplies_with_each_set_of_positions() {
+fn every_sparse_form_multiplies_with_each_set_of_positions_and_ignores_the_rest_of_b() {
     for (processor, count) in GFX9.into_iter().zip([14, 28]) {
         let names = mnemonics(processor, &["smfmac"]);
         assert_eq!(names.len(), count);
@@ -196,5 +199,30 @@ fn every_form_of_gfx908_and_gfx90a_multiplies() {
         };
         assert_eq!(mnemonics(processor, &["v_mfma"]).len(), count);
         check(processor, &OLD_NAMES.split(' ').take(count).enumerate().map(case).collect::<Vec<_>>());
+    }
+}
+
+/// A product whose A is a quarter subnormals, and whose B is large enough for them to count.
+fn with_subnormals(processor: Processor, name: &'static str, spelling: &str) -> Case {
+    let mut product = placed(processor, name, None);
+    let (format, count) = (product.a.format, product.a.count);
+    let (smallest_normal, large) = if name.ends_with("bf16") { (0x80, 0x7000) } else { (0x400, 0x7400) };
+    for (index, lane) in (0..).zip(&mut product.lanes) {
+        (0..count).for_each(|at| lane.set(A, 16, at, smallest_normal - 1 + at as u64 + (index % 2 << 15)));
+        (0..count).for_each(|at| lane.set(B, 16, at, large + index + at as u64));
+        lane.0[C..D].fill(0);
+    }
+    if processor == Processor::GFX90A {
+        product.a.map(move |_, _, _, value| if value.abs() < format.value(smallest_normal) { 0.0 } else { value });
+    }
+    let text = format!("{}, 0", product.start().replace(name, spelling));
+    product.case_of(text)
+}
+
+#[test]
+fn only_gfx90a_flushes_subnormal_factors_wherever_its_code_runs() {
+    let forms = [("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16f16"), ("v_mfma_f32_32x32x8_bf16", "v_mfma_f32_32x32x8bf16_1k")];
+    for (source, target) in [(Processor::GFX90A, Processor::GFX942), (Processor::GFX942, Processor::GFX90A)] {
+        check_on(source, &[target], &forms.map(|(name, spelling)| with_subnormals(source, name, spelling)));
     }
 }

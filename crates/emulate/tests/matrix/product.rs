@@ -116,6 +116,21 @@ impl Product {
         self.fill_extras(4, [&[0b0100, 0b1000, 0b1100, 0b1001, 0b1101, 0b1110]; 2]);
     }
 
+    /// Puts an infinity or a NaN into some of B's lanes, and two into others. Each lane's A gets a zero.
+    pub fn spoil_b(&mut self) {
+        let (format, mut random) = (self.b.format, random());
+        let codes = (0..1 << format.bits().min(16)).filter(|&code| !format.value(code).is_finite());
+        let (mut specials, nans): (Vec<u64>, Vec<u64>) = codes.partition(|&code| format.value(code).is_infinite());
+        specials.extend(nans.last());
+        for (index, lane) in self.lanes.iter_mut().enumerate().filter(|_| !specials.is_empty()) {
+            lane.set(A, self.a.format.bits(), random.random_range(0..self.a.count), 0);
+            for _ in 0..[2, 1, 0, 0, 0, 0, 0][index % 7] {
+                let code = specials[random.random_range(0..specials.len())];
+                lane.set(B, format.bits(), random.random_range(0..self.b.count), code);
+            }
+        }
+    }
+
     /// The instruction up to B.
     pub fn start(&self) -> String {
         let (a, b) = (registers(A, self.a.format, self.a.count), registers(B, self.b.format, self.b.count));

@@ -95,6 +95,7 @@ fn gfx12(wave: usize, name: &'static str, key: usize) -> Case {
     let set = key * count * (1 + usize::from(is_short));
     let text = if is_sparse {
         product.fill_positions();
+        product.spoil_b();
         product.a.place = Box::new(move |lanes, l, e| {
             (l % 16, gfx12_k(wave, shape, l / 16, 4 * (e / 2)) + lanes[l].code(EXTRAS[0], 2, set + e) as usize)
         });

@@ -3,7 +3,7 @@
 use waveport_target::Processor;
 
 use crate::formats::{CHOICES, E5M3, FP4, FP8, Format, I8, U8, e8m0};
-use crate::harness::{Case, check, mnemonics};
+use crate::harness::{Case, check, check_on, mnemonics};
 use crate::product::{C, D, EXTRAS, Product};
 
 const GFX1250: Processor = Processor::GFX1250;
@@ -167,6 +167,7 @@ fn a_scalar_of_equal_bytes_scales_every_block_and_the_constant_zero_scales_none(
 fn sparse(mut product: Product, fields: &str) -> Case {
     let count = product.a.count;
     product.fill_positions();
+    product.spoil_b();
     product.a.place = Box::new(move |lanes, l, e| {
         let kept = count * (2 * e / count) + count / 2 * (l / 16) + e % (count / 2);
         (l % 16, 4 * (kept / 2) + lanes[l % 16 + 16 * (kept / count)].code(EXTRAS[0], 2, kept % count) as usize)
@@ -188,4 +189,14 @@ fn every_sparse_form_multiplies() {
     cases.push(sparse(Product { clamps: true, ..integers }, " neg_lo:[1,0,0] clamp"));
     cases.push(sparse(halves, " neg_lo:[1,0,0] neg_hi:[1,0,0]"));
     check(GFX1250, &cases);
+}
+
+#[test]
+fn subnormal_factors_survive_on_gfx90a() {
+    let cases = ["v_wmma_f32_16x16x32_f16", "v_wmma_f32_16x16x64_bf8_fp8"].map(|name| {
+        let mut product = placed(name, None);
+        product.hold_codes(0);
+        product.case("")
+    });
+    check_on(GFX1250, &[Processor::GFX90A], &cases);
 }

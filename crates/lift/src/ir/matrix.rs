@@ -70,6 +70,7 @@ pub enum Layout {
     /// Wave64: `blocks` independent products, each `size` by `size`.
     Mfma { size: u8, blocks: u8 },
     /// Like `Mfma` with one block. A has two of each four elements along k, and an extra dword holds their positions.
+    /// B has to be finite.
     MfmaSparse { size: u8 },
     /// Like `Mfma` with one block. Byte 0 of two extra dwords holds the E8M0 scales of A and B, each for 32 of k.
     MfmaScaled { size: u8 },

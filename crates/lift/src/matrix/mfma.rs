@@ -3,6 +3,8 @@
 use waveport_isa::Field;
 use waveport_isa::src_mods::{OP_SEL_0, OP_SEL_1};
 
+use super::packed_floats::PackedFloats;
+use super::sparse::without_absent_terms;
 use super::{Form, MODIFIERS, from_lane, product, read, read_accumulator, write};
 use crate::context::Context;
 use crate::expr::Expr;
@@ -38,6 +40,9 @@ pub(super) fn dense(cx: &Context<'_>, form: Form) {
             Element::F64 => negate_doubles(cx, [&mut a, &mut b, &mut c]),
             _ => permute_lanes(cx, matrix, &mut b),
         }
+    }
+    if let Some(floats) = PackedFloats::of(matrix.a).filter(|_| cx.machine.processor.flushes_matrix_inputs()) {
+        a.iter_mut().chain(&mut b).for_each(|dword| *dword = floats.flush(*dword));
     }
     let fields = [(Field::ScaleSrc0, Field::Src0Modifiers), (Field::ScaleSrc1, Field::Src1Modifiers)];
     let scales: Vec<_> = fields[..matrix.extra_dwords()].iter().map(|&(it, byte)| scale(cx, it, byte)).collect();
@@ -90,5 +95,6 @@ pub(super) fn sparse(cx: &Context<'_>, form: Form) {
     let positions = read(cx, Field::Idx, 1)[0] >> (set * 2 * matrix.a_elements() as u64 % 32);
     let (a, b) = (read(cx, Field::Src0, matrix.a_dwords()), read(cx, Field::Src1, matrix.b_dwords()));
     let c = read(cx, Field::Vdst, matrix.accumulator_dwords());
-    write(cx, &product(cx, matrix, &[&a, &b, &c, &[positions]]));
+    let multiply = |a: &[_], b: &[_], c: Vec<_>| product(cx, matrix, &[a, b, &c, &[positions]]);
+    write(cx, &without_absent_terms([matrix.a, matrix.b], &a, &b, c, multiply));
 }

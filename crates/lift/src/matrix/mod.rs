@@ -1,6 +1,7 @@
 //! Matrix instructions. They read and write every lane, whatever EXEC is.
 
 mod mfma;
+mod packed_floats;
 mod rdna;
 mod scaled;
 mod sparse;

@@ -3,7 +3,7 @@
 use waveport_isa::Field;
 use waveport_target::Generation::Gfx11;
 
-use super::sparse::spread;
+use super::sparse::{multiply_spread, spread};
 use super::wmma::{Factor, addend, factors, finish, multiply};
 use super::{Dwords, Form, from_lane, read};
 use crate::context::Context;
@@ -37,8 +37,7 @@ pub(super) fn sparse(cx: &Context<'_>, form: Form) {
         a.dwords = from_lower_half(cx, &a.dwords);
         positions = from_lower_half(cx, &[positions, positions >> 8])[0];
     }
-    a.dwords = spread(&a.dwords, a.element.bits() as u64, positions);
-    finish(cx, form, multiply(cx, &a, &b, addend(cx, form, Field::Vdst)));
+    multiply_spread(cx, form, &a, &b, |kept| spread(kept, a.element.bits() as u64, positions));
 }
 
 /// Gives each 4-bit integer a byte.

@@ -5,7 +5,7 @@ use waveport_lift::ir::{Element, Float, Int, Type, Value};
 use super::Cells;
 use super::factors::Piece;
 use crate::build::Builder;
-use crate::widen::{EXACT_MODE, Nodes};
+use crate::widen::{EXACT_MODE, Nodes, to_singles};
 
 impl Builder<'_> {
     pub(super) fn multiply_by_arithmetic(
@@ -24,7 +24,7 @@ impl Builder<'_> {
                     let fetch = |pieces: &[Piece; 2]| self.fetch(|lane| Some((pieces[side], cells[lane][side])));
                     let dwords: Vec<Value> = step.iter().map(fetch).collect();
                     let whole = self.whole(&dwords);
-                    self.terms(elements[side], whole, mode)
+                    self.terms(elements[side], whole)
                 });
                 for (a, b) in a.into_iter().zip(b) {
                     *sum = if elements[0].is_integer() {
@@ -47,15 +47,9 @@ impl Builder<'_> {
     }
 
     /// The elements in a value, in the accumulator's type.
-    fn terms(&mut self, element: Element, value: Value, mode: Value) -> Vec<Value> {
+    fn terms(&mut self, element: Element, value: Value) -> Vec<Value> {
         match element {
-            Element::F16 => Vec::from([Int::Truncate, Int::High].map(|take| {
-                let half = self.per_lane(take, Type::B16, &[value]);
-                self.in_mode(Float::Convert, Type::B32, &[half], mode)
-            })),
-            Element::Bf16 => {
-                vec![self.with_word(Int::ShiftLeft, value, 16), self.with_word(Int::And, value, 0xffff_0000)]
-            }
+            Element::F16 | Element::Bf16 => to_singles(self, element, value).into(),
             Element::U8 => (0..4).map(|byte| self.field(value, 8 * byte, 8)).collect(),
             Element::I8 => Vec::from([24, 16, 8, 0].map(|shift| {
                 let top = self.with_word(Int::ShiftLeft, value, shift);

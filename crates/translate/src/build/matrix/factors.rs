@@ -34,19 +34,16 @@ pub fn steps([a, b]: [&Factor; 2]) -> Vec<[Piece; 2]> {
 }
 
 impl Builder<'_> {
+    /// A factor of `element`s, from dwords that hold the same or narrower ones.
     pub(super) fn factor(
         &mut self,
         matrix: Matrix,
-        element: Element,
+        held: Element,
         dwords: &[Value],
         positions: &[Position],
-        widens: bool,
+        element: Element,
     ) -> Factor {
-        let (element, dwords) = if widens {
-            (widen::wider(element), widen::run(self, element, dwords))
-        } else {
-            (element, dwords.to_vec())
-        };
+        let dwords = widen::run(self, held, element, dwords);
         let (bits, has_copies) = (element.bits(), matches!(matrix.layout, Layout::Gfx11 { .. }));
         let pieces = positions.iter().step_by((32 / bits).max(1)).flat_map(|position| {
             let own = &dwords[position.element * bits / 32..][..bits.div_ceil(32)];
@@ -62,7 +59,7 @@ impl Builder<'_> {
         dwords: &[Value],
         kept: Value,
         positions: &[Position],
-        widens: bool,
+        wide: Element,
     ) -> [Factor; 2] {
         let bits = matrix.a.bits() as u64;
         let dense = |k: usize| Position { element: 2 * positions[k / 4 * 2].element + k % 4, ..positions[k / 4 * 2] };
@@ -78,7 +75,7 @@ impl Builder<'_> {
                 let takes = &[Int::Truncate, Int::High][..bits as usize / 8];
                 spread.extend(takes.iter().map(|&take| self.on_words(take, &[four])));
             }
-            self.factor(matrix, matrix.a, &spread, &positions, widens)
+            self.factor(matrix, matrix.a, &spread, &positions, wide)
         })
     }
 

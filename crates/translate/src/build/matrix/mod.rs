@@ -12,7 +12,7 @@ use waveport_lift::ir::{Element, Float, Int, Kind, Layout, Matrix, Predicate, Ty
 use super::Builder;
 use crate::matrix_units::{instruction, usual_layout};
 use crate::ssa::Op;
-use crate::widen::{EXACT_MODE, Nodes, wider};
+use crate::widen::{EXACT_MODE, Nodes, wider, widest};
 use factors::{Factor, Piece};
 
 /// How many elements along k share a scale.
@@ -59,14 +59,14 @@ impl Builder<'_> {
         if unit == Some(matrix) {
             return self.on_unit(matrix, args);
         }
-        let widens = unit.is_none_or(|unit| unit.a != matrix.a || unit.b != matrix.b);
+        let [wide_a, wide_b] = unit.map_or([matrix.a, matrix.b].map(wider), |unit| [unit.a, unit.b]);
         let [a_positions, b_positions] = matrix.k_positions();
-        let b = self.factor(dense, matrix.b, b, &b_positions, widens);
+        let b = self.factor(dense, matrix.b, b, &b_positions, wide_b);
         if let &[kept] = extras {
-            let terms = self.spread_sparse(dense, a, kept, &a_positions, widens);
+            let terms = self.spread_sparse(dense, a, kept, &a_positions, wide_a);
             return terms.iter().fold(c.to_vec(), |sum, a| self.multiply(dense, unit, [a, &b], &sum));
         }
-        let a = self.factor(dense, matrix.a, a, &a_positions, widens);
+        let a = self.factor(dense, matrix.a, a, &a_positions, wide_a);
         match *extras {
             [a_scales, b_scales] => self.multiply_scaled(dense, unit, [&a, &b], c, [a_scales, b_scales]),
             _ => self.multiply(dense, unit, [&a, &b], c),
@@ -82,7 +82,8 @@ impl Builder<'_> {
             return target.has_accumulators().then_some(Matrix { layout: Layout::Wmma, k, ..matrix });
         }
         let usual = (matrix.size() >= 16 && matrix.a != Element::F64).then(|| usual_layout(target, self.pairing.wave));
-        let on = |layout| [elements, elements.map(wider)].into_iter().find_map(|it| instruction(target, layout, it, k));
+        let choices = [elements, elements.map(wider), elements.map(widest)];
+        let on = |layout| choices.into_iter().find_map(|it| instruction(target, layout, it, k));
         on(matrix.layout).or_else(|| on(usual?))
     }
 

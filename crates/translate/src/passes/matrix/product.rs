@@ -54,10 +54,11 @@ impl Lowering<'_> {
                 let offset = vec![self.constant(Type::B32, 0x4040_4040); dwords.len()];
                 Operand { element: Element::I8, terms: vec![signed, offset.clone(), offset] }
             }
-            _ if instruction(self.target, MFMA_16, [element; 2], 0).is_none() => {
-                Operand { element: widen::wider(element), terms: vec![widen::run(self, element, &dwords)] }
+            _ => {
+                let has_unit = |&it: &Element| instruction(self.target, MFMA_16, [it; 2], 0).is_some();
+                let fitting = [element, widen::wider(element)].into_iter().find(has_unit).unwrap_or(Element::F32);
+                Operand { element: fitting, terms: vec![widen::run(self, element, fitting, &dwords)] }
             }
-            _ => Operand { element, terms: vec![dwords] },
         }
     }
 }
