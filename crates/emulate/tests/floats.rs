@@ -147,3 +147,24 @@ fn the_segments_of_two_over_pi_reduce_a_huge_angle_as_the_host_does() {
         assert!(((quarter_turns * std::f64::consts::FRAC_PI_2).sin() - angle.sin()).abs() < 1e-13, "{angle:e}");
     }
 }
+
+/// `v2` after `body`, on gfx1100.
+fn result_of(body: &str) -> u32 {
+    let store = "s_load_b64 s[2:3], s[0:1], 0\nv_mov_b32 v0, 0\ns_waitcnt 0\nglobal_store_b32 v0, v2, s[2:3]";
+    let code = assemble(Processor::GFX1100, &AsmKernel { body: &format!("{body}\n{store}"), ..AsmKernel::default() });
+    Run::new(&code, "k").args([Arg::zeros(4)]).finish().words(0)[0]
+}
+
+#[test]
+fn div_fmas_scales_up_from_an_addend_of_two() {
+    let scaled = |addend| result_of(&format!("s_mov_b32 vcc_lo, 1\nv_div_fmas_f32 v2, 0.5, 4.0, {addend}"));
+    assert_eq!(["1.0", "2.0"].map(scaled), [3.0 / 2_f32.powi(64), 4.0 * 2_f32.powi(64)].map(f32::to_bits));
+}
+
+#[test]
+fn div_scale_flags_a_zero_operand_and_a_quotient_at_the_edge_of_the_subnormals() {
+    let flag = |(numerator, denominator)| {
+        result_of(&format!("v_div_scale_f32 v2, vcc_lo, {numerator}, {denominator}, {numerator}\nv_mov_b32 v2, vcc_lo"))
+    };
+    assert_eq!([("0", "2.0"), ("2.0", "0"), ("0x800000", "1.0"), ("0x800000", "0.5")].map(flag), [1, 1, 1, 0]);
+}

@@ -44,7 +44,11 @@ pub fn run(nodes: &mut impl Nodes, from: Element, to: Element, dwords: &[Value])
         return dwords.to_vec();
     }
     let dwords = to_wider(nodes, from, dwords);
-    if to == wider(from) { dwords } else { dwords.into_iter().flat_map(|pair| to_singles(nodes, wider(from), pair)).collect() }
+    if to == wider(from) {
+        dwords
+    } else {
+        dwords.into_iter().flat_map(|pair| to_singles(nodes, wider(from), pair)).collect()
+    }
 }
 
 /// The two f16 or bf16 elements of a dword.

@@ -21,9 +21,9 @@ pub fn scale(ty: Type, x: u64, denominator: u64, numerator: u64) -> (i32, bool) 
     let step = scale_step(ty);
     let step_if = |operand| if x == operand { step } else { 0 };
     let (d, n, limit) = (ty.widen(denominator).abs(), ty.widen(numerator).abs(), power_of_two(ty.bias() - 1));
-    let (is_tiny_reciprocal, is_tiny_quotient) = (d > limit, n * limit < d);
+    let (is_tiny_reciprocal, is_tiny_quotient) = (d > limit, n * limit <= d);
     if ty.is_zero(numerator) || ty.is_zero(denominator) {
-        (0, false)
+        (0, true)
     } else if ty.biased_exponent(numerator) - ty.biased_exponent(denominator) >= overflow_gap {
         (step_if(denominator), true)
     } else if ty.biased_exponent(denominator) == 0 {

@@ -69,7 +69,7 @@ pub fn evaluate(op: Float, ty: Type, from: Type, mode: Mode, [a, b, c, flag]: [u
         // Its inputs are never flushed: compilers turn flushing back on before it, while the residual may be denormal.
         Float::DivFmas if flag == 0 => env.finish(fma(ty, rounding, a, b, c), [a, b, c]),
         Float::DivFmas => {
-            let direction = if ty.biased_exponent(c) >= ty.bias() { 1 } else { -1 };
+            let direction = if ty.biased_exponent(c) > ty.bias() { 1 } else { -1 };
             env.finish(exact::scaled_fma(ty, rounding, [a, b, c], direction * division::scale_step(ty)), [a, b, c])
         }
         Float::DivFixup => {

@@ -221,7 +221,10 @@ fn with_subnormals(processor: Processor, name: &'static str, spelling: &str) -> 
 
 #[test]
 fn only_gfx90a_flushes_subnormal_factors_wherever_its_code_runs() {
-    let forms = [("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16f16"), ("v_mfma_f32_32x32x8_bf16", "v_mfma_f32_32x32x8bf16_1k")];
+    let forms = [
+        ("v_mfma_f32_16x16x16_f16", "v_mfma_f32_16x16x16f16"),
+        ("v_mfma_f32_32x32x8_bf16", "v_mfma_f32_32x32x8bf16_1k"),
+    ];
     for (source, target) in [(Processor::GFX90A, Processor::GFX942), (Processor::GFX942, Processor::GFX90A)] {
         check_on(source, &[target], &forms.map(|(name, spelling)| with_subnormals(source, name, spelling)));
     }

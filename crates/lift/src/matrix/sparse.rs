@@ -56,7 +56,8 @@ pub(super) fn without_absent_terms<'a>(
     };
     let zeros = map(&c, &|dword| dword.constant(0));
     let finite = map(b, &|dword| dword.blend(in_b.magnitude_mask(in_b.not_finite(dword)), dword.constant(in_b.ones())));
-    let (present, not_finite) = (map(a, &|it| it.constant(in_a.ones())), map(b, &|it| in_b.one_where(in_b.not_finite(it))));
+    let (present, not_finite) =
+        (map(a, &|it| it.constant(in_a.ones())), map(b, &|it| in_b.one_where(in_b.not_finite(it))));
     let (sums, counts) = (multiply(a, &finite, c), multiply(&present, &not_finite, zeros.clone()));
     let signs = if in_b.has_infinities() {
         let of_a = map(a, &|dword| in_a.sign_where(in_a.not_zero(dword), dword));

@@ -44,9 +44,9 @@ impl Emitter<'_> {
                 {
                     (Operand::new("i64", first + start - offset), bytes)
                 }
-                Op::Wave(Kind::Load(Access { space: Space::Global | Space::Flat | Space::Constant, bytes, .. }))
-                    if is_exposed =>
-                {
+                Op::Wave(Kind::Load(Access {
+                    space: Space::Global | Space::Flat | Space::Constant, bytes, ..
+                })) if is_exposed => {
                     let (address, base) = (self.int(node.args[1]), self.input(pointer));
                     let from_base = self.binary("sub", &address, &base);
                     (self.with_constant("add", &from_base, i64::from(start) - i64::from(offset)), bytes)

@@ -178,9 +178,9 @@ impl Emitter<'_> {
                 self.zero_beyond_slot(access.space, node.args[1], access.bytes, loaded)
             }
             Op::Wave(Kind::Part(part)) => {
-let dword = self.part(part, node.args[0]);
-self.with_true_lds_size(node.args[0], part, dword)
-}
+                let dword = self.part(part, node.args[0]);
+                self.with_true_lds_size(node.args[0], part, dword)
+            }
             Op::Wave(Kind::Atomic(atomic, access)) => {
                 let old = self.atomic(atomic, access, node);
                 self.zero_beyond_slot(access.space, node.args[1], access.bytes, old)

@@ -42,7 +42,8 @@ pub fn run(function: &mut Function, pairing: Pairing, pending: &[Pending]) {
     let writes_through = target_reach == Scope::Workgroup;
     let hides_atomic_stores = !has_scoped_stores(pairing.source) && has_scoped_stores(pairing.target);
     let is_system_release = |value| function[value].kind() == Some(Kind::Fence(Fence::WriteBack, Scope::System));
-    let scope = if hides_atomic_stores && function.values().any(is_system_release) { Scope::System } else { source_reach };
+    let scope =
+        if hides_atomic_stores && function.values().any(is_system_release) { Scope::System } else { source_reach };
     if target_reach < source_reach {
         // On gfx9, the wait for a load's result waits for stores too. Stores that write through make up for it.
         let skips_load_waits = writes_through && pairing.source.generation() == Generation::Gfx9;
@@ -84,7 +85,8 @@ fn write_back_at_waits(function: &mut Function, scope: Scope, pending: &[Pending
             match function[value].kind() {
                 Some(Kind::Wait(Counter::Store, _)) => {
                     let is_followed = leads_to_write[block] || last_write > Some(position);
-                    let is_for_load = skips_load_waits && awaits_load && !starts_with_atomic(function, &body[position..]);
+                    let is_for_load =
+                        skips_load_waits && awaits_load && !starts_with_atomic(function, &body[position..]);
                     if is_followed && !is_for_load && !std::mem::replace(&mut is_written_back, true) {
                         function.push(block, Op::Wave(Kind::Fence(Fence::WriteBack, scope)), Type::Void, &[]);
                     }

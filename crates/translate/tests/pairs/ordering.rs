@@ -38,7 +38,8 @@ struct Strength {
 impl Strength {
     fn of(object: &CodeObject<'_>, kernel: &Kernel) -> Self {
         let lifter = Lifter::new(object.target(), kernel.wave_size).unwrap();
-        let (mut code, mut all) = (&object.code_at(kernel.entry).unwrap()[..kernel.code_size as usize], Self::default());
+        let (mut code, mut all) =
+            (&object.code_at(kernel.entry).unwrap()[..kernel.code_size as usize], Self::default());
         while !code.is_empty() {
             let lifted = lifter.lift(&lifter.decoder().decode(code).unwrap(), 0, Indexing::default()).unwrap();
             for op in &lifted.ops {
@@ -79,7 +80,8 @@ fn every_translated_release_acquire_and_atomic_is_as_strong_as_clangs_build_for_
         let translation = translate(source, *to);
         let [ours, clangs] = [&translation, clangs].map(|code| CodeObject::parse(code).unwrap());
         for kernel in clangs.kernels() {
-            let (own, wanted) = (Strength::of(&ours, ours.find_kernel(&kernel.name).unwrap()), Strength::of(&clangs, kernel));
+            let (own, wanted) =
+                (Strength::of(&ours, ours.find_kernel(&kernel.name).unwrap()), Strength::of(&clangs, kernel));
             if !own.covers(&wanted) {
                 weaker.push(format!("{} from {from} to {to}: {own:?} for {wanted:?}", kernel.name));
             }

@@ -143,7 +143,8 @@ impl Turns<'_> {
         }
         let waiting = if self.segments.follows_barrier[to] { WAITING } else { 0 };
         let sleeping = if self.segments.follows_sleep[to] { SLEEPING } else { 0 };
-        carried[self.slots.types.len()] = self.function.push_constant(Type::B32, (to as u32 + waiting + sleeping).into());
+        carried[self.slots.types.len()] =
+            self.function.push_constant(Type::B32, (to as u32 + waiting + sleeping).into());
         carried
     }
 
