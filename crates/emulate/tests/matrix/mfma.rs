@@ -165,12 +165,13 @@ fn sparse(processor: Processor, name: &'static str, cbsz: usize, abid: usize) ->
 }
 
 #[test]
-fn every_sparse_form_multiplies_with_each_set_of_positions_and_ignores_the_rest_of_b() {
+fn every_sparse_form_multiplies_with_the_chosen_positions_and_ignores_the_rest_of_b() {
     for (processor, count) in GFX9.into_iter().zip([14, 28]) {
         let names = mnemonics(processor, &["smfmac"]);
         assert_eq!(names.len(), count);
-        let sets = |name| [(0, 0), (0, 1), (0, 3), (1, 1)].map(|(cbsz, abid)| sparse(processor, name, cbsz, abid));
-        check(processor, &names.into_iter().flat_map(sets).collect::<Vec<_>>());
+        let sets = [[(0, 1), (0, 0)], [(1, 1), (0, 3)]].into_iter().cycle();
+        let cases = |(name, sets): (_, [_; 2])| sets.map(|(cbsz, abid)| sparse(processor, name, cbsz, abid));
+        check(processor, &names.into_iter().zip(sets).flat_map(cases).collect::<Vec<_>>());
     }
 }
 

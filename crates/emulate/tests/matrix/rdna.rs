@@ -11,7 +11,7 @@ use crate::wmma::approach_limits;
 const WAVES: [WaveSize; 2] = [WaveSize::W32, WaveSize::W64];
 
 /// Integers are unsigned in A and signed in B, and saturate near the ends of their range. The third bit of
-/// `neg_lo`, which Tensile sets, has no effect.
+/// `neg_lo`, which Tensile sets on gfx11, has no effect.
 fn product(processor: Processor, wave: usize, name: &'static str) -> (Product, &'static str) {
     let Some((_, bits)) = name.split_once("_iu") else { return (Product::in_wave(processor, wave, name, None), "") };
     let formats = [false, true].map(|is_signed| Format::Integer { bits: bits.parse().unwrap(), is_signed });
@@ -19,7 +19,7 @@ fn product(processor: Processor, wave: usize, name: &'static str) -> (Product, &
     approach_limits(&mut product, if name.contains("swmmac") { D } else { C });
     (
         Product { clamps: true, ..product },
-        if name.contains("swmmac") { " neg_lo:[0,1,0] clamp" } else { " neg_lo:[0,1,1] clamp" },
+        if processor == Processor::GFX1201 { " neg_lo:[0,1,0] clamp" } else { " neg_lo:[0,1,1] clamp" },
     )
 }
 
