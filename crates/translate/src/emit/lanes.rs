@@ -3,7 +3,7 @@
 //! LLVM reads an operand that must be scalar from the first lane, for both halves of a packed wave. So there no such
 //! operand gets a value from the source: it goes through a shift or a permute instead.
 
-use waveport_lift::ir::{Dpp, Input, Kind, Swizzle, Type, Value};
+use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Swizzle, Type, Value};
 use waveport_target::Generation;
 
 use super::{Emitter, Operand, flag, int_type, word};
@@ -44,6 +44,23 @@ impl Emitter<'_> {
             }
             _ => self.read_lane(&first, node.args[1]),
         }
+    }
+
+    /// A uniform comparison that only the vector unit has goes through a ballot. Otherwise LLVM 22 can let a scalar
+    /// select rely on the SCC that the branch's `s_and` sets, and then delete that `s_and`.
+    pub(super) fn branch_condition(&mut self, condition: Value) -> Operand {
+        let node = &self.function[condition];
+        let needs_vector_unit = match node.kind() {
+            Some(Kind::Int(Int::Compare(Predicate::Equal | Predicate::NotEqual))) => false,
+            Some(Kind::Int(Int::Compare(_))) => self.function[node.args[0]].ty != Type::B32,
+            kind => matches!(kind, Some(Kind::Float(_))),
+        };
+        if !needs_vector_unit || self.context.variances.of(condition) != Variance::Uniform {
+            return self.int(condition);
+        }
+        let mask = self.mask_for_ballot(condition);
+        let lanes = self.call(self.target_mask_type(), "amdgcn.ballot", &[&mask]);
+        self.compare("ne", &lanes, 0)
     }
 
     fn is_target_scalar(&self, value: Value) -> bool {

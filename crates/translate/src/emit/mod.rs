@@ -233,7 +233,7 @@ impl Emitter<'_> {
         match self.function.blocks[block].exit {
             Exit::Jump(target) => format!("br label %b{target}"),
             Exit::Branch { condition, taken, otherwise } => {
-                format!("br {}, label %b{taken}, label %b{otherwise}", self.int(condition))
+                format!("br {}, label %b{taken}, label %b{otherwise}", self.branch_condition(condition))
             }
             Exit::End if self.context.source.lds_in_memory => "br label %end".into(),
             Exit::End => "ret void".into(),

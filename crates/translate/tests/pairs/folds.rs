@@ -70,3 +70,19 @@ fn a_float_atomic_that_becomes_a_loop_keeps_subnormals_in_a_kernel_that_flushes_
     let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 3], ..AsmKernel::default() });
     check(&code, "gfx90a gfx950 gfx1030 gfx1100", |t| 2 * (input(t) & 0x3f_ffff));
 }
+
+#[test]
+fn a_uniform_comparison_on_the_vector_unit_steers_both_a_branch_and_a_scalar_select() {
+    // As a single, -1 is a NaN.
+    let is_less = (i64::from(input(1)) << 32 | i64::from(input(0))) < 5;
+    for (comparison, holds) in
+        [("lt_i64 vcc, s[12:13], 5", is_less), ("lg_f32 vcc, s12, 0", true), ("lg_f32 vcc, s12, -1", false)]
+    {
+        let body = format!(
+            "s_load_dwordx2 s[12:13], s[6:7], 0\ns_waitcnt lgkmcnt(0)\nv_cmp_{comparison}
+            s_and_b64 vcc, exec, vcc\ns_cselect_b32 s10, s12, s13\ns_cbranch_vccnz .Lheld
+            global_store_dword v0, v3, s[4:5]\ns_add_u32 s10, s10, 1\n.Lheld: v_mov_b32 v2, s10"
+        );
+        check(&wave64(&body), TARGETS, |_| if holds { input(0) } else { input(1) + 1 });
+    }
+}
