@@ -36,6 +36,7 @@ struct Worker {
     replies: BufReader<ChildStdout>,
     /// What it prints. Reading goes on from where the last request's output ended.
     log: File,
+    _listed: waveport_cleanup::Listed,
     _folder: TempDir,
 }
 
@@ -97,13 +98,22 @@ impl<'a> Workers<'a> {
 impl Worker {
     fn start(python: &Python) -> io::Result<Self> {
         let folder = TempDir::with_prefix("waveport-aot")?;
+        waveport_cleanup::remove_on_signal(folder.path());
         let (script, log) = (folder.path().join(SCRIPT_NAME), folder.path().join("log"));
         fs::write(&script, SCRIPT)?;
         let mut command = Command::new(&python.program);
         command.arg(script).arg(folder.path()).env_remove("LD_PRELOAD").env("OPENBLAS_NUM_THREADS", "1");
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?).spawn()?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let (mut child, listed) = waveport_cleanup::spawn(&mut command)?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are pipes");
-        Ok(Self { child, requests, replies: BufReader::new(replies), log: File::open(log)?, _folder: folder })
+        Ok(Self {
+            child,
+            requests,
+            replies: BufReader::new(replies),
+            log: File::open(log)?,
+            _listed: listed,
+            _folder: folder,
+        })
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: &Value) -> io::Result<Reply<T>> {

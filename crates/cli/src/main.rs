@@ -30,6 +30,7 @@ mod verify;
 
 use std::process::ExitCode;
 
+use anyhow::{Context, Result};
 use clap::{FromArgMatches, Parser};
 
 /// Inspects, translates and runs AMD GPU machine code, without a GPU.
@@ -82,7 +83,15 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit());
-    let result = match command {
+    let result = execute(command);
+    // After a signal, an error may only come from the clean-up.
+    waveport_cleanup::halt_if_stopping();
+    result.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn execute(command: Command) -> Result<()> {
+    waveport_cleanup::watch_signals().context("cannot handle signals")?;
+    match command {
         Command::Inspect(args) => inspect::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Disasm(args) => disasm::run(args),
@@ -103,6 +112,5 @@ fn main() -> ExitCode {
         Command::RayTask => ray::run_task(),
         Command::Doctor => doctor::run(),
         Command::Unsplit(args) => unsplit::run(args),
-    };
-    result.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    }
 }

@@ -72,6 +72,7 @@ impl OutputDir {
     /// Lets `make` create a file at any depth. The program chooses `relative`, so it does not come from input.
     pub fn add(&self, relative: &str, make: impl FnOnce(&Path) -> io::Result<()>) -> Result<()> {
         self.check_replaceable(relative.as_ref())?;
+        waveport_cleanup::halt_if_stopping();
         let path = self.staging.path().join(relative);
         let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| make(&path));
         made.with_context(|| self.cannot_write(relative.as_ref()))
@@ -82,6 +83,10 @@ impl OutputDir {
     }
 
     pub fn commit(self) -> Result<()> {
+        waveport_cleanup::without_interruption(|| self.move_into_place())
+    }
+
+    fn move_into_place(&self) -> Result<()> {
         // Folders come first, so that one that cannot be made stops it before any file has moved.
         let mut entries = WalkDir::new(&self.staging).into_iter().collect::<Result<Vec<_>, _>>()?;
         entries.sort_by_key(|entry| !entry.file_type().is_dir());
@@ -120,7 +125,9 @@ fn stage_near(path: &Path) -> Result<TempDir> {
     let path = path::absolute(path)?;
     let existing = path.ancestors().find(|ancestor| ancestor.exists()).context("no part of the path exists")?;
     ensure!(existing.is_dir(), "{} is not a folder", existing.display());
-    Ok(tempfile::Builder::new().prefix(".waveport-").tempdir_in(existing)?)
+    let folder = tempfile::Builder::new().prefix(".waveport-").tempdir_in(existing)?;
+    waveport_cleanup::remove_on_signal(folder.path());
+    Ok(folder)
 }
 
 /// One output file. Creating it first makes a bad path fail before the work starts.

@@ -52,6 +52,7 @@ pub fn find(path: &Path) -> Result<(Vec<Source>, bool)> {
     if bytes.starts_with(ZIP_MAGIC) {
         // The mappings outlive the files.
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        waveport_cleanup::remove_on_signal(folder.path());
         wheel::unpack(path, folder.path())?;
         return Ok((in_folder(folder.path(), path)?, true));
     }

@@ -1,6 +1,7 @@
 //! Sends kernels to `llc` in groups, since starting it costs as much as compiling a small kernel.
 
 use std::fs;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use rmpv::Value;
@@ -53,11 +54,15 @@ pub fn split<'a, 'b>(kernels: &'a [&'b Kernel]) -> Vec<&'a [&'b Kernel]> {
 
 /// `stem` names the batch's temporary files.
 pub fn run(translator: &Translator<'_>, source: &Source<'_>, kernels: &[&Kernel], stem: &Path) -> Result<Batch, Error> {
+    if let Some(folder) = stem.parent().filter(|_| translator.keep_files_in.is_none()) {
+        waveport_cleanup::remove_on_signal(folder);
+    }
     let mut batch = Batch::default();
     let mut lowered = Vec::new();
     for (position, &kernel) in kernels.iter().enumerate() {
-        let result = kernel::run(translator, source, kernel, translator.keep_files_in.and(stem.parent()))
-            .map_err(|refused| refused.locate(source, kernel));
+        let result =
+            refusing_panics(|| kernel::run(translator, source, kernel, translator.keep_files_in.and(stem.parent())))
+                .map_err(|refused| refused.locate(source, kernel));
         let result = result.map(|(definition, mode)| {
             lowered.push(Lowered { position, kernel, definition });
             mode
@@ -69,6 +74,14 @@ pub fn run(translator: &Translator<'_>, source: &Source<'_>, kernels: &[&Kernel]
     }
     (translator.progress)(kernels.iter().copied().map(weight).sum());
     Ok(batch)
+}
+
+/// A panic refuses the one kernel. Kernels share only what they read, so the others are still sound.
+fn refusing_panics<T>(lower: impl FnOnce() -> Result<T, Refused>) -> Result<T, Refused> {
+    panic::catch_unwind(AssertUnwindSafe(lower)).unwrap_or_else(|payload| {
+        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(Refused::kernel(format_args!("waveport met an internal error: {}", message.unwrap_or("a panic"))))
+    })
 }
 
 struct Lowered<'a> {
@@ -126,4 +139,10 @@ fn compile_module<'a>(
         fs::remove_file(text)?;
     }
     Ok(())
+}
+
+#[test]
+fn a_panic_becomes_a_refusal() {
+    assert!(refusing_panics::<()>(|| panic!("a bug")).is_err());
+    assert!(matches!(refusing_panics(|| Ok(7)), Ok(7)));
 }

@@ -153,7 +153,7 @@ fn run(command: &mut Command) -> Result<(), LlvmError> {
     let parse = |text: String| text.trim().parse().map_err(|_| LlvmError::BadSeconds(text));
     let seconds = waveport_settings::text(SECONDS_VARIABLE).map_or(Ok(DEFAULT_SECONDS), parse)?;
     let mut messages = tempfile::tempfile()?;
-    let mut child = command.stdout(Stdio::null()).stderr(messages.try_clone()?).spawn()?;
+    let (mut child, _listed) = waveport_cleanup::spawn(command.stdout(Stdio::null()).stderr(messages.try_clone()?))?;
     let (program, start) = (command.get_program().into(), Instant::now());
     // This polls, since the host owns the signal handlers, and a new thread cannot start while it is in `dlopen`.
     let status = loop {

@@ -89,6 +89,7 @@ pub fn prepare<const N: usize>(
 /// headers' functions need is linked into one object, in which only they are global.
 fn hide_symbols(archive: &Path, output: &Path) -> io::Result<()> {
     let folder = tempfile::tempdir()?;
+    waveport_cleanup::remove_on_signal(folder.path());
     let object = folder.path().join("waveport_aot.o");
     let functions: Vec<_> = HEADERS.texts.iter().flat_map(|(_, text)| declared_functions(text)).collect();
     let each = |flag| functions.iter().map(move |function| format!("--{flag}={function}"));
