@@ -48,10 +48,9 @@ impl Stale {
                     && check::device_part(artifact, options, items, binaries, &key).is_ok()
             };
             // An artifact that is not split yet can have the name of a part.
-            let is_device_file = |item: &Item| {
-                item.path == Path::new(&archive_name(&artifact.name, &key)) || item.claimed_by(&Database::ALL).is_some()
-            };
-            if is_written || found.iter().all(is_device_file) && !is_current() {
+            let is_split = found.iter().any(|item| item.path == Path::new(&archive_name(&artifact.name, &key)))
+                || found.iter().all(|item| item.claimed_by(&Database::ALL).is_some());
+            if is_written || is_split && !is_current() {
                 let is_wanted = |path: &PathBuf| is_written && own.contains(path) || of_siblings.contains(path);
                 let paths: Vec<_> = found.into_iter().map(|item| item.source).filter(|it| !is_wanted(it)).collect();
                 parts.extend((!paths.is_empty()).then_some(Part { folder, paths, is_dropped: !is_written }));
