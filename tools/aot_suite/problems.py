@@ -99,7 +99,7 @@ class Problem:
         return fields | ({"D": fields["L"].copy()} if case.is_interleaved else {})
 
     def masked(self, bias: Any) -> Any:
-        """Each mask that frameworks write gets three rows, unless the type cannot hold it. The other rows stay as they are."""
+        """Each mask that frameworks write gets three rows, unless the type cannot hold it. Later rows get none."""
         least = float(ml_dtypes.finfo(self.dtype).min)
         for number, mask in enumerate([least, -1e30, -1e9, -1e4, -300, 1e4, -np.inf]):
             for row, keys in enumerate([slice(None), slice(-20), slice(7, None)], 3 * number):

@@ -6,9 +6,25 @@ The names of kernels, choices and tile sizes are those of AOTriton's tuning data
 import triton
 import triton.language as tl
 from tiles import (
-    Span, any_of, bias_of, delta_of, dropout_of, finite_or_zero, in_reach, is_coarse, kept, load, present, product, rows_of,
-    scores_of, softmax_step, span_of, store, window_of,
-)  # fmt: skip
+    Span,
+    any_of,
+    bias_of,
+    delta_of,
+    dropout_of,
+    finite_or_zero,
+    in_reach,
+    is_coarse,
+    kept,
+    load,
+    present,
+    product,
+    rows_of,
+    scores_of,
+    softmax_step,
+    span_of,
+    store,
+    window_of,
+)
 from triton.language import tensor as Tensor
 
 

@@ -106,7 +106,8 @@ def product(a: tl.tensor, b: tl.tensor, total: tl.tensor = None) -> tl.tensor:
 
 
 @triton.jit
-def bias_of(rows: Rows, has_bias: tl.tensor, window: Window, i: tl.tensor, j: tl.tensor, BIAS_TYPE: tl.constexpr) -> tl.tensor:
+def bias_of(rows: Rows, has_bias: tl.tensor, window: Window, i: tl.tensor, j: tl.tensor,
+            BIAS_TYPE: tl.constexpr) -> tl.tensor:  # fmt: skip
     """Minus infinity where query `i` does not see key `j`. `rows` has the size of the scores, even if there is no bias."""
     bias = tl.zeros((i.shape[0], j.shape[0]), tl.float32)
     i, j = i[:, None], j[None, :]
