@@ -15,6 +15,7 @@ mod ray_check;
 mod rewrite_sweep;
 mod rocm;
 mod setup;
+mod suites;
 mod tables;
 mod test;
 mod translate_sweep;
@@ -62,6 +63,8 @@ enum Task {
     AotSweep(aot_sweep::Args),
     /// Measure `waveport verify` on published kernels and on planted faults
     VerifySweep(verify_sweep::Args),
+    /// Run samples of ROCm's and llama.cpp's own tests on virtual GPUs, and write the page on compatibility
+    Suites(suites::Args),
     /// Write the page of supported processors and instructions
     Instructions,
 }
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
         Task::TritonSweep(args) => triton_sweep::run(args),
         Task::AotSweep(args) => aot_sweep::run(args),
         Task::VerifySweep(args) => verify_sweep::run(args),
+        Task::Suites(args) => suites::run(args),
         Task::Instructions => instructions::run(),
     };
     result.map_or_else(

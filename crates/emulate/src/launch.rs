@@ -25,9 +25,9 @@ pub struct Launch {
     /// Makes it a fault to access LDS beyond the launch's size. Without it, LDS ends with a whole block as on hardware,
     /// and beyond that a load gives zero and a store is dropped.
     pub require_lds_in_range: bool,
-    /// After a barrier, lets every wave of the workgroup issue its first accesses before any goes on, as the latency of
-    /// memory does on hardware. That hides some races.
-    pub leave_barriers_in_step: bool,
+    /// Ends a wave's turn when it waits for memory, and not at random. Waves then advance side by side, as the latency of
+    /// memory makes them do on hardware. That hides the races that hardware hides.
+    pub keep_waves_in_step: bool,
     /// The instructions, summed over waves, after which it is [`FaultKind::OutOfBudget`](crate::FaultKind::OutOfBudget).
     pub max_instructions: u64,
 }
@@ -63,7 +63,7 @@ impl Launch {
             args,
             require_waits_at_barriers: false,
             require_lds_in_range: true,
-            leave_barriers_in_step: false,
+            keep_waves_in_step: false,
             max_instructions: u64::MAX,
         }
     }

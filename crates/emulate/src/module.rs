@@ -49,6 +49,13 @@ pub struct CodeSection {
     pub bytes: Vec<u8>,
 }
 
+impl CodeSection {
+    pub(crate) fn code_at(&self, address: u64) -> Option<(&Self, &[u8])> {
+        let rest = self.bytes.get(usize::try_from(address.checked_sub(self.address)?).ok()?..)?;
+        (address.is_multiple_of(4) && !rest.is_empty()).then_some((self, rest))
+    }
+}
+
 #[derive(Debug)]
 pub struct Module {
     pub(crate) target: TargetId,
@@ -123,15 +130,12 @@ impl Module {
 
     /// The section with an instruction at `address`, and its bytes from there on.
     pub(crate) fn code_at(&self, address: u64) -> Option<(&CodeSection, &[u8])> {
-        self.code.iter().filter(|_| address.is_multiple_of(4)).find_map(|section| {
-            let rest = section.bytes.get(usize::try_from(address.checked_sub(section.address)?).ok()?..)?;
-            (!rest.is_empty()).then_some((section, rest))
-        })
+        self.code.iter().find_map(|section| section.code_at(address))
     }
 
     /// Whether a wave that reaches `address` without a jump has left its function.
-    pub(crate) fn ends_code(&self, address: u64) -> bool {
-        self.function_ends.contains(&address) || self.code_at(address).is_none()
+    pub(crate) fn ends_function(&self, address: u64) -> bool {
+        self.function_ends.contains(&address)
     }
 
     pub(crate) fn has_body(&self, kernel: &Kernel) -> bool {

@@ -45,6 +45,11 @@ impl ResidentKernel {
             Err(kind) => Err(Fault { kernel: kernel.name, place: None, kind }),
         }
     }
+
+    /// Whether it can be launched again. If it has called into another code object, that may since have been unloaded.
+    pub fn is_reusable(&self) -> bool {
+        !self.program.lock().unwrap_or_else(PoisonError::into_inner).has_left_its_module()
+    }
 }
 
 /// A dispatch that has not ended.
@@ -60,10 +65,10 @@ impl Running {
     pub fn start(code: Arc<ResidentKernel>, packet: &Packet) -> Result<Self, Fault> {
         let Packet { grid, block, lds_size, scratch_size, .. } = *packet;
         let workgroups = [0, 1, 2].map(|axis| grid[axis].div_ceil(block[axis].max(1)));
-        // Tensile, rocWMMA and rocFFT access LDS out of range on purpose, and hipBLASLt's AMax lacks a barrier.
+        // Tensile, rocWMMA and rocFFT access LDS out of range on purpose. rocSOLVER and hipBLASLt lack barriers.
         let launch = Launch {
             require_lds_in_range: false,
-            leave_barriers_in_step: true,
+            keep_waves_in_step: true,
             ..Launch::new(workgroups, block, Vec::new())
         };
         let processor = code.module.target.processor;

@@ -98,7 +98,7 @@ impl Schedule {
             limit: FIRST_RESIDENT_WORKGROUPS.min(capacity),
             stalled_rounds: 0,
             watch: Watch::default(),
-            turn: None,
+            turn: dispatch.launch.keep_waves_in_step.then_some(1 << MAX_TURN_BITS),
         }
     }
 
@@ -110,7 +110,7 @@ impl Schedule {
         order: &mut SmallRng,
         budget: u64,
     ) -> Result<Progress, Stop> {
-        let (mut turns, is_in_step) = (Vec::new(), machine.dispatch.launch.leave_barriers_in_step);
+        let (mut turns, is_in_step) = (Vec::new(), machine.dispatch.launch.keep_waves_in_step);
         while machine.stats.instructions < budget {
             while self.resident.len() < self.limit && self.started < self.total {
                 self.resident.push(Workgroup::new(self.started, program.layout, machine));
@@ -124,7 +124,7 @@ impl Schedule {
             let changes = machine.changes;
             turns.clear();
             for (position, workgroup) in self.resident.iter().enumerate() {
-                // Waves that leave a barrier in step all do so in one round.
+                // Waves that keep in step all leave a barrier in the same round.
                 let sits_out = |wave: &Wave| is_in_step && wave.is_blocked(&workgroup.shared.barrier);
                 let waves = workgroup.waves.iter().enumerate().filter(|(_, wave)| !sits_out(wave));
                 turns.extend(waves.map(|(wave, _)| (position, wave)));

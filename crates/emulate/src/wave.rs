@@ -20,8 +20,6 @@ use crate::{FaultKind, Jitter, Module, Probe, Stats, float};
 const CYCLES_PER_INSTRUCTION: u64 = 4;
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
-/// The shortest turn of a wave that leaves a barrier in step with the others, unless it waits for memory before.
-const TURN_AT_BARRIER: u32 = 64;
 
 /// What all waves of a dispatch share.
 pub struct Machine<'a> {
@@ -143,12 +141,9 @@ impl Wave {
         {
             return Ok(());
         }
-        let keeps_step = machine.dispatch.launch.leave_barriers_in_step;
-        let is_leaving = keeps_step && matches!(self.status, Status::AtBarrier(_));
-        let mut end =
-            machine.stats.instructions + u64::from(if is_leaving { budget.max(TURN_AT_BARRIER) } else { budget });
-        let mut has_accessed = false;
         self.status = Status::Running;
+        let end = machine.stats.instructions + u64::from(budget);
+        let mut has_accessed = false;
         while machine.stats.instructions < end && self.status == Status::Running {
             let Some(prepared) = program.prepared(self.point) else {
                 program.prepare(machine.module, self.point)?;
@@ -159,18 +154,15 @@ impl Wave {
             }
             self.execute(prepared, shared, machine)?;
             has_accessed |= !prepared.counters.is_empty();
-            match prepared.steps.last() {
-                Some(Step::Wait(..)) if is_leaving && has_accessed => self.status = Status::Sleeping,
-                // The wave must be waiting by the time that the barrier opens.
-                Some(Step::BarrierSignal) if keeps_step => end += u64::from(TURN_AT_BARRIER),
-                _ => {}
+            if has_accessed && machine.dispatch.launch.keep_waves_in_step && matches!(prepared.steps.last(), Some(Step::Wait(..))) {
+                self.status = Status::Sleeping;
             }
             let edge = match prepared.exit {
                 Exit::Always(edge) => edge,
                 Exit::Branch { condition, taken, .. } if self.registers[condition] != 0 => taken,
                 Exit::Branch { otherwise, .. } => otherwise,
                 Exit::Indirect { target, indexing } => {
-                    program.edge(machine.module, self.registers[target].wrapping_sub(machine.module.base), indexing)
+                    program.indirect_edge(machine.module, machine.memory, self.registers[target], indexing)
                 }
                 Exit::Trap => return Err(FaultKind::Trap),
                 Exit::End => {

@@ -166,15 +166,15 @@ fn registers_lds_and_scratch_start_as_seeded_garbage() {
 }
 
 #[test]
-fn waves_that_leave_a_barrier_in_step_all_load_before_any_stores_what_it_has_loaded() {
+fn waves_that_keep_in_step_all_load_before_any_stores_what_it_has_loaded() {
     // A second barrier is missing between the load and the store.
     let body = "SHARED volatile u32 tile[256]; tile[THREAD_X] = THREAD_X; SYNC_THREADS();
-                tile[THREAD_X] = tile[255 - THREAD_X] + 1000; SYNC_THREADS(); p[THREAD_X] = tile[THREAD_X];";
+                tile[THREAD_X] = tile[255 - THREAD_X + p[THREAD_X]] + 1000; SYNC_THREADS(); p[THREAD_X] = tile[THREAD_X];";
     for processor in PROCESSORS {
         let code = compile(body, processor);
         let launch = |seed| Run::new(&code, "k").block([256, 1, 1]).args([Arg::zeros(1024)]).seed(seed);
         let is_right = |run: Run<'_>| run.finish().words(0).into_iter().eq((1000..1256).rev());
-        assert!((0..30).all(|seed| is_right(launch(seed).leave_barriers_in_step())), "{processor}");
+        assert!((0..30).all(|seed| is_right(launch(seed).keep_waves_in_step())), "{processor}");
         assert!(!(0..30).all(|seed| is_right(launch(seed))), "{processor}");
     }
 }

@@ -98,8 +98,8 @@ impl<'a> Run<'a> {
         self
     }
 
-    pub fn leave_barriers_in_step(mut self) -> Self {
-        self.launch.leave_barriers_in_step = true;
+    pub fn keep_waves_in_step(mut self) -> Self {
+        self.launch.keep_waves_in_step = true;
         self
     }
 

@@ -40,7 +40,7 @@ impl Code {
     }
 
     pub fn kernel(&mut self, memory: &Memory, address: u64, target: TargetId) -> Result<Arc<ResidentKernel>, Stop> {
-        if let Some(kernel) = self.kernels.get(&address) {
+        if let Some(kernel) = self.kernels.get(&address).filter(|kernel| kernel.is_reusable()) {
             return Ok(kernel.clone());
         }
         let stray = || Stop::failed(format_args!("a packet's kernel at {address:#x} is not in the GPU's memory"));

@@ -14,8 +14,9 @@ use waveport_object::Kernel;
 pub use step::{Edge, Exit, Prepared, Step};
 
 use crate::errata::{self, Check};
+use crate::memory::Memory;
 use crate::registers::Layout;
-use crate::{FaultKind, Module, Place, cluster};
+use crate::{CodeSection, FaultKind, Module, Place, cluster};
 
 /// An instruction in one indexing state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +42,8 @@ pub struct Program {
     lifter: Lifter,
     nodes: Vec<Node>,
     points: FxHashMap<(u64, Indexing), Point>,
+    /// The other code objects that waves have called into. Their addresses count from the kernel's own module's base.
+    visited: Vec<CodeSection>,
 }
 
 fn unsupported(reason: impl ToString) -> FaultKind {
@@ -56,6 +59,7 @@ impl Program {
             lifter,
             nodes: vec![Node { address: kernel.entry, indexing: Indexing::default(), prepared: None }],
             points: FxHashMap::default(),
+            visited: Vec::new(),
         };
         program.install(module, Point::ENTRY, &entry)?;
         Ok(program)
@@ -73,7 +77,7 @@ impl Program {
     #[cold]
     pub fn prepare(&mut self, module: &Module, point: Point) -> Result<(), FaultKind> {
         let Node { address, indexing, .. } = self.nodes[point.0];
-        let (_, code) = module.code_at(address).ok_or(FaultKind::RanOffCode)?;
+        let (_, code) = self.code_at(module, address).ok_or(FaultKind::RanOffCode)?;
         let inst = self.lifter.decoder().decode(code).map_err(|error| match error {
             DecodeError::Truncated => FaultKind::RanOffCode,
             DecodeError::Invalid { word } => {
@@ -97,7 +101,8 @@ impl Program {
 
     fn install(&mut self, module: &Module, point: Point, lifted: &Lifted) -> Result<(), FaultKind> {
         let (layout, following) = (self.layout, self.nodes[point.0].address.wrapping_add(lifted.size.into()));
-        let falls_through = matches!(lifted.flow, Flow::Next | Flow::Branch { .. }) && !module.ends_code(following);
+        let has_next = !module.ends_function(following) && self.code_at(module, following).is_some();
+        let falls_through = matches!(lifted.flow, Flow::Next | Flow::Branch { .. }) && has_next;
         let next = if falls_through { self.edge(module, following, lifted.indexing) } else { Edge::OffTheEnd };
         let jump = |target| self.edge(module, target, lifted.indexing);
         self.nodes[point.0].prepared = Some(prepare::prepare(lifted, layout, module.base, next, jump)?);
@@ -109,7 +114,7 @@ impl Program {
         if let Some(&point) = self.points.get(&(address, indexing)) {
             return Edge::To(point);
         }
-        if module.code_at(address).is_none() {
+        if self.code_at(module, address).is_none() {
             return Edge::Wild(module.base.wrapping_add(address));
         }
         let point = Point(self.nodes.len());
@@ -118,9 +123,31 @@ impl Program {
         Edge::To(point)
     }
 
+    /// The edge to an address in memory. A function pointer, such as a callback of rocFFT, may lead into another code object.
+    pub fn indirect_edge(&mut self, module: &Module, memory: &Memory, target: u64, indexing: Indexing) -> Edge {
+        let address = target.wrapping_sub(module.base);
+        if self.code_at(module, address).is_none()
+            && let Ok((start, image)) = memory.region(target, 1)
+            && start != module.base
+            && image.starts_with(b"\x7fELF")
+        {
+            let address = start.wrapping_sub(module.base);
+            self.visited.push(CodeSection { name: "another code object".into(), address, bytes: image.to_vec() });
+        }
+        self.edge(module, address, indexing)
+    }
+
+    pub fn has_left_its_module(&self) -> bool {
+        !self.visited.is_empty()
+    }
+
+    fn code_at<'a>(&'a self, module: &'a Module, address: u64) -> Option<(&'a CodeSection, &'a [u8])> {
+        module.code_at(address).or_else(|| self.visited.iter().find_map(|section| section.code_at(address)))
+    }
+
     pub fn place(&self, module: &Module, point: Point, workgroup: [u32; 3], wave: u32) -> Option<Place> {
         let address = self.nodes[point.0].address;
-        let (section, code) = module.code_at(address).filter(|_| point != Point::ENTRY)?;
+        let (section, code) = self.code_at(module, address).filter(|_| point != Point::ENTRY)?;
         let instruction = match self.lifter.decoder().decode(code) {
             Ok(inst) => inst.to_string(),
             Err(DecodeError::Invalid { word }) => format!(".long {word:#010x}"),

@@ -13,7 +13,8 @@
 //! | `n`, `l` | A shift amount, and a lane |
 //! | `x`, `y`, `z` | DPP's controls, an SDWA selector, and a list of two `op_sel` bits |
 //!
-//! `%=` repeats the register that was written last. `%|` is the suffix of scalar instructions on masks, and `%e` is EXEC.
+//! `%=` is the register that the instruction before wrote, and `%-` the one written before that. `%|` is the suffix of
+//! scalar instructions on masks, and `%e` is EXEC. Forms of several instructions are the shapes that folds look for.
 
 /// A chain draws most of its instructions from one or two families, since folds look for related operations.
 pub const FAMILIES: [&[&str]; 12] =
@@ -35,6 +36,11 @@ const BYTES: &[&str] = &[
      dst_sel:%y dst_unused:UNUSED_{PAD,SEXT,PRESERVE} src0_sel:%y src1_sel:%y",
     "v_{dot4_u32_u8,dot4_i32_i8,dot8_u32_u4,dot2_i32_i16,dot2_u32_u16,sad_u8,msad_u8,lerp_u8} %W, %v, %v, %w",
     "v_cvt_f32_ubyte{0,1,2,3} %F, %v",
+    "v_{ashrrev_i32,lshrrev_b32} %W, {8,16,24}, %v; v_lshl_or_b32 %W, %v, {8,16,24}, %=",
+    "v_bfe_i32 %W, %v, {0,8,16}, 8; v_and_b32 %W, {0xff00,0xffff0000}, %=; v_and_or_b32 %W, %v, 0xff, %=",
+    "v_and_b32 v4, 0xff, v2; v_and_b32 v5, 0xff, v3; v_bfe_u32 v6, v2, 8, 8; v_bfe_u32 v7, v3, 8, 8; \
+     v_mul_u32_u24 %W, v6, v7; v_{lshrrev_b32,min_u32,xor_b32,sub_u32,sub_nc_u32} %W, %n, %=; \
+     v_mad_u32_u24 %W, v4, v5, %=",
 ];
 
 const BITS: &[&str] = &[
@@ -78,6 +84,7 @@ const LONGS: &[&str] = &[
     "v_{add_nc_u64,sub_nc_u64,mul_u64,min_u64,max_i64} %Q, %q, %q",
     "v_add_co_u32 %W, %M, %w, %v; v_{addc_co,add_co_ci}_u32 %W, %M, %w, %v, %m",
     "v_sub_co_u32 %W, %M, %w, %v; v_{subb_co,sub_co_ci}_u32 %W, %M, %w, %v, %m",
+    "v_mad_{u64_u32,i64_i32} %Q, %M, %w, %w, %q; v_{lshlrev_b64,lshrrev_b64} %Q, {1,8,32,40}, %q",
     "v_cmp_{lt,eq,ne,ge}_{u64,i64} %M, %q, %q",
     "v_mov_b32 %W, %w",
 ];
@@ -89,6 +96,8 @@ const SINGLES: &[&str] = &[
     "v_{fma,mad,min3,max3,med3,div_fixup}_f32 %F, %f, %f, %f",
     "v_{floor,ceil,trunc,rndne,fract,rcp,rsq,sqrt,exp,log,sin,frexp_mant}_f32 %F, %f",
     "v_ldexp_f32 %F, %f, %w",
+    "v_{sub,add,mul}_f32 %F, {0,0x80000000,1.0,-1.0}, %f; v_{floor,rcp,sqrt,fract}_f32 %F, %=",
+    "v_{min,max}_f32 %F, %f, %f; v_{min,max}_f32 %F, %=, %f",
     "v_{cvt_i32,cvt_u32,frexp_exp_i32}_f32 %W, %f",
     "v_cvt_f32_{i32,u32} %F, %w",
     "v_cvt_f16_f32 %H, %f",
@@ -104,6 +113,8 @@ const HALVES: &[&str] = &[
     "v_ldexp_f16 %H, %h, %w",
     "v_cvt_f32_f16 %F, %h",
     "v_cvt_f16_f32 %H, %f",
+    "v_{mul,add}_f32 %F, %f, %f; v_cvt_f16_f32 %H, %=",
+    "v_cvt_f32_f16 %F, %h; v_{mul,add,max}_f32 %F, %=, %f",
     "v_cvt_f16_{u16,i16} %H, %w",
     "v_cvt_{u16,i16}_f16 %W, %h",
     "v_cvt_{pkrtz_f16,pk_f16}_f32 %P, %f, %f",
@@ -134,6 +145,8 @@ const MASKS: &[&str] = &[
     "v_cmp_{lt,eq,le,gt,ne,ge}_{u32,i32} %M, %w, %w",
     "v_cmp_{lt,eq,gt,lg,o,u,nlg,neq,nge,nle}_f32 %M, %f, %f",
     "v_cmp_{lt,o,nge}_f32 %M, v2, v3; v_cmp_{gt,neq,nle}_f32 %M, v2, v3; s_{or,and,xor}%| %M, %m, %m",
+    "v_mov_b32 %W, 0x41200000; v_cmp_{lg,eq,nlg,neq}_f32 %M, %=, %f; v_cndmask_b32 %W, %-, %v, %=",
+    "v_cmp_{lg,nlg}_f32 %M, %f, %f; v_mov_b32 %W, vcc_lo",
     "v_cmp_class_f32 %M, %f, {%w,3,0x60,0x1f8,0x204}",
     "v_cndmask_b32 %W, %w, %w, %m",
     "s_{and,or,xor,andn2,orn2,nor,xnor}%| %M, %m, {%m,%e}",

@@ -104,11 +104,9 @@ impl Listing {
         let spare = if wave == WaveSize::W32 { "s18" } else { "s[18:19]" };
         let mut listing = Self { text: String::new(), spare, floats: Vec::new() };
         for step in chain {
-            let is_opaque = step.text.contains("exec") || step.text.contains("v2") && step.text.contains("v3");
-            let has_fixed_operands = is_opaque || step.text.contains("v[2:3]") || step.text.contains("class");
             listing.settle(|place, kind| {
                 let is_written = step.writes.iter().any(|write| write.0 == place);
-                has_fixed_operands || is_written || step.reads.iter().any(|read| read.0 == place && read.1 != kind)
+                step.sees_any_bits || is_written || step.reads.iter().any(|read| read.0 == place && read.1 != kind)
             });
             writeln!(listing.text, "{}", step.text).unwrap();
             listing.floats.extend(step.writes.iter().filter_map(|&write| match write {

@@ -36,6 +36,8 @@ pub struct Step {
     pub text: String,
     pub reads: Vec<(Place, char)>,
     pub writes: Vec<(Place, char)>,
+    /// Whether the bits of any register may show: it names registers itself, changes EXEC, or tells NaNs apart.
+    pub sees_any_bits: bool,
 }
 
 pub fn mask_registers(wave: WaveSize) -> [&'static str; 2] {
@@ -58,6 +60,7 @@ impl<'a> Filler<'a> {
     pub fn fill(&mut self, form: &str) -> Step {
         let mut lines = Vec::new();
         for instruction in form.split("; ") {
+            let earlier_writes = self.step.writes.len();
             let mut parts = instruction.split('%');
             let mut line = parts.next().unwrap().to_owned();
             for part in parts {
@@ -65,9 +68,10 @@ impl<'a> Filler<'a> {
                 line += &part[1..];
             }
             lines.push(line);
-            self.written.extend(self.step.writes.iter().map(|write| write.0));
+            self.written.extend(self.step.writes[earlier_writes..].iter().map(|write| write.0));
         }
-        Step { text: lines.join("\n"), ..std::mem::take(&mut self.step) }
+        let sees_any_bits = ["%e", "v2", "v[2:3]", "class"].iter().any(|part| form.contains(part));
+        Step { text: lines.join("\n"), sees_any_bits, ..std::mem::take(&mut self.step) }
     }
 
     fn one_of(&mut self, words: &str) -> String {
@@ -100,7 +104,8 @@ impl<'a> Filler<'a> {
             'z' => self.one_of("[0,0] [0,1] [1,0] [1,1]"),
             '|' => if is_wave32 { "_b32" } else { "_b64" }.into(),
             'e' => if is_wave32 { "exec_lo" } else { "exec" }.into(),
-            '=' => name(self.step.writes.last().unwrap().0, false),
+            '=' => name(self.written[self.written.len() - 1], false),
+            '-' => name(self.written[self.written.len() - 2], false),
             _ => self.register(letter),
         }
     }
@@ -115,7 +120,7 @@ impl<'a> Filler<'a> {
         let is_alike = |other: &&Place| std::mem::discriminant(*other) == std::mem::discriminant(&place);
         let recent: Vec<Place> = self.written.iter().rev().filter(is_alike).take(3).copied().collect();
         if !is_written {
-            place = recent.into_iter().find(|_| self.random.random_bool(0.5)).unwrap_or(place);
+            place = recent.into_iter().find(|_| self.random.random_bool(0.6)).unwrap_or(place);
         }
         let is_pair = matches!(kind, 'q' | 'd' | 't');
         let places = match place {

@@ -1,0 +1,31 @@
+"""JAX against NumPy. It must not fall back to the CPU."""
+
+import os
+from typing import Any
+
+import array_cases
+import cases
+import numpy as np
+
+# Autotuning would take most of a minute for each product.
+os.environ |= {"JAX_PLATFORMS": "rocm", "JAX_ENABLE_X64": "1", "XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+os.environ |= {"JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+
+import jax
+
+
+def random_bits() -> tuple[Any, Any]:
+    """The known answer is the first of Random123's for Threefry 2x32 with 20 rounds."""
+    from jax.extend.random import threefry_2x32
+
+    zeros = jax.numpy.zeros(2, np.uint32)
+    return threefry_2x32(zeros, zeros), np.array([0x6B200159, 0x99BA4EFE], np.uint32)
+
+
+def softmax() -> tuple[Any, Any]:
+    values = cases.floats(cases.size(), cases.size(100, 400))
+    return jax.jit(jax.nn.softmax)(values), cases.softmax(values)
+
+
+assert jax.default_backend() == "gpu"
+cases.run(array_cases.for_library(jax.numpy, np.asarray) | {"random bits": random_bits, "softmax": softmax})
