@@ -6,13 +6,29 @@ Every function releases the GIL while it works, and raises `Error`, or `Refused`
 
 from __future__ import annotations
 
-import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._program import REFUSED, Input, StrPath, failure, output, read_objects, refusals, start, workspace
-from ._results import Argument, CodeObject, Error, Kernel, Refusal, Refused, Rewrite, Translation, UsageError, Verdict, build
+from . import _native
+from ._results import (
+    Argument,
+    CodeObject,
+    Error,
+    Kernel,
+    Refusal,
+    Refused,
+    Rewrite,
+    Translation,
+    UsageError,
+    Verdict,
+    build,
+    refusal,
+)
+
+StrPath = str | os.PathLike[str]
+Input = StrPath | bytes | bytearray | memoryview
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,15 +40,22 @@ __all__ += ["Argument", "CodeObject", "Error", "Kernel", "Refusal", "Refused", "
 __all__ += ["Verdict"]
 
 
+def _file(given: Input) -> StrPath | bytes | bytearray:
+    return bytes(given) if isinstance(given, memoryview) else given
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    """One name may stand for a list of it."""
+    return [given] if isinstance(given, str) else list(given)
+
+
 def inspect(file: Input, *, arch: str | None = None) -> list[CodeObject]:
     """The code objects of a file and their kernels, or only those for `arch`."""
 
     def kernel(entry: dict[str, Any]) -> Kernel:
         return build(Kernel, entry, args=[build(Argument, it) for it in entry["args"]])
 
-    with workspace(file) as (_, path):
-        document = json.loads(output(start("inspect", path, arch=arch, json=True)))
-    return [build(CodeObject, it, kernels=list(map(kernel, it["kernels"]))) for it in document["code_objects"]]
+    return [build(CodeObject, it, kernels=list(map(kernel, it["kernels"]))) for it in _native.inspect(_file(file), arch)]
 
 
 def translate(
@@ -43,24 +66,22 @@ def translate(
     kernels: Sequence[str] = (),
     keep_going: bool = False,
     cache: bool = True,
+    verify: bool = True,
 ) -> Translation:
-    """Translates all kernels, or the named ones. With `keep_going`, only the refusal of every kernel raises."""
-    with workspace(file) as (out, path):
-        options = {"to": to, "from": from_, "kernel": kernels, "keep_going": keep_going, "no_cache": not cache}
-        ran = start("translate", path, output=out, json=True, **options)
-        document = json.loads(ran.stdout if ran.returncode == REFUSED and Path(out).exists() else output(ran))
-        modes = {it["name"]: it["mode"] for it in document["kernels"] if it["status"] == "translated"}
-        return Translation(read_objects(out), modes, refusals(document))
+    """Translates all kernels, or the named ones. With `keep_going`, only the refusal of every kernel raises.
+
+    Each kernel is compared briefly with its source, unless `verify` is false.
+    """
+    switches = bool(keep_going), bool(cache), bool(verify)
+    objects, modes, refusals = _native.translate(_file(file), to, from_, _names(kernels), *switches)
+    return Translation(objects, dict(modes), [refusal(entry) for entry in refusals])
 
 
 def rewrite(
     file: Input, *, from_: str | None = None, to: str | None = None, entry_trampolines: bool = False, strict: bool = False
 ) -> Rewrite:
     """Patches code for another stepping of its processor, by default gfx1250 B0 for A0."""
-    with workspace(file) as (out, path):
-        options = {"from": from_, "to": to, "entry_trampolines": entry_trampolines, "strict": strict}
-        document = json.loads(output(start("rewrite", path, output=out, json=True, **options)))
-        return Rewrite(read_objects(out), document["sites"])
+    return Rewrite(*_native.rewrite(_file(file), from_, to, bool(entry_trampolines), bool(strict)))
 
 
 def emulate(
@@ -89,23 +110,16 @@ def emulate(
             raise TypeError(f"argument {position} holds {array.dtype}, which a GPU cannot read")
         if any(np.shares_memory(array, arrays[other]) for other in arrays if other < position):
             raise ValueError(f"argument {position} shares memory with another, but each gets a buffer of its own")
-    contents = {position: array.tobytes() for position, array in arrays.items()}
+    contents = []
+    for position, value in enumerate(args):
+        if not isinstance(value, np.ndarray | np.generic | bytes | None):
+            raise TypeError(f"argument {position} is {value!r}; give it a size, as with numpy.int32 or numpy.float32")
+        contents.append(bytes(8) if value is None else value if isinstance(value, bytes) else value.tobytes())
 
-    with workspace(file, *contents.values()) as (out, path, *buffers):
-        words = []
-        for position, value in enumerate(args):
-            if position in arrays:
-                words.append(f"buf:{buffers.pop(0)}")
-            elif value is None or isinstance(value, np.generic | bytes):
-                data = bytes(8) if value is None else value if isinstance(value, bytes) else value.tobytes()
-                words.append(f"hex:{data.hex()}")
-            else:
-                raise TypeError(f"argument {position} is {value!r}; give it a size, as with numpy.int32 or numpy.float32")
-        grid_size, block_size = (",".join(map(str, np.atleast_1d(size))) for size in (grid, block))
-        options = {"kernel": kernel, "grid": grid_size, "block": block_size, "lds": lds, "arch": arch, "seed": seed}
-        options |= {"stepping": stepping, "max_instructions": max_instructions}
-        document = json.loads(output(start("emulate", path, arg=words, out=out, json=True, **options)))
-        results = {position: Path(out, f"arg{position}.bin").read_bytes() for position in arrays}
+    grid_size, block_size = (np.atleast_1d(size).tolist() for size in (grid, block))
+    arguments = [(data, position in arrays) for position, data in enumerate(contents)]
+    options = lds, arch, seed, stepping, max_instructions
+    instructions, results = _native.emulate(_file(file), kernel, grid_size, block_size, arguments, *options)
 
     changed = [position for position in arrays if results[position] != contents[position]]
     for position in changed:
@@ -114,7 +128,7 @@ def emulate(
     for position in changed:
         array = arrays[position]
         array[...] = np.frombuffer(results[position], array.dtype).reshape(array.shape)
-    return int(document["instructions"])
+    return instructions
 
 
 def verify(
@@ -127,11 +141,7 @@ def verify(
     seed: int | None = None,
 ) -> list[Verdict]:
     """Runs the kernels of both on the same inputs. A difference is a verdict, not an exception."""
-    with workspace(source, result) as (_, *paths):
-        ran = start("verify", *paths, kernel=kernels, from_=from_, to=to, seed=seed, json=True)
-    if not ran.stdout or ran.returncode == REFUSED:
-        raise failure(ran)
-    return [build(Verdict, it) for it in json.loads(ran.stdout)["kernels"]]
+    return [Verdict(*it) for it in _native.verify(_file(source), _file(result), _names(kernels), from_, to, seed or 0)]
 
 
 def split(
@@ -143,14 +153,11 @@ def split(
     gpu_targets: Sequence[str] = (),
 ) -> list[Path]:
     """Splits an artifact into a host part and one part for each GPU, and returns the folders with its prefix."""
-    options = {"artifact_prefix": artifact_prefix, "split_databases": split_databases, "gpu_targets": gpu_targets}
-    output(start("split", artifact_dir=artifact_dir, output_dir=output_dir, **options))
+    _native.split(artifact_dir, output_dir, artifact_prefix, _names(split_databases), _names(gpu_targets))
     starts = (f"{artifact_prefix}_generic", f"{artifact_prefix}_gfx")
     return sorted(part for part in Path(output_dir).iterdir() if part.name.startswith(starts))
 
 
 def split_wheel(wheel: StrPath, output_dir: StrPath, *, device_package_prefix: str, overlay_root: str) -> list[Path]:
     """Splits a wheel into a host wheel and one wheel for each GPU, and returns their paths."""
-    options = {"device_package_prefix": device_package_prefix, "overlay_root": overlay_root}
-    lines = output(start("split-wheel", input=wheel, output_dir=output_dir, **options)).splitlines()
-    return [Path(line) for line in lines if line.endswith(".whl")]
+    return [Path(it) for it in _native.split_wheel(wheel, output_dir, device_package_prefix, overlay_root)]

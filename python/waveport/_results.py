@@ -1,20 +1,14 @@
 """What the functions return and raise."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
-# An instruction has colons too, but none before a space.
-LOCATION = re.compile(
-    r"(?:^|\n +)at (?P<section>[^\s+]+)\+(?P<offset>0x[0-9a-f]+): (?:(?P<instruction>[a-z]+_.*?)(?:: |\n +))?"
-)
-
 
 def build(kind: type[T], entry: dict[str, Any], **changes: Any) -> T:
-    """From the program's JSON, which may gain fields."""
+    """From a record of the library, which may have more fields."""
     return kind(**{it.name: entry.get(it.name) for it in fields(kind)} | changes)  # type: ignore[arg-type]
 
 
@@ -28,12 +22,10 @@ class Refusal:
     offset: int | None
     instruction: str | None
 
-    @staticmethod
-    def parse(entry: dict[str, Any]) -> "Refusal":
-        if place := LOCATION.search(entry["reason"]):
-            rest = {"offset": int(place["offset"], 16), "reason": entry["reason"][place.end() :]}
-            entry = entry | place.groupdict() | rest
-        return build(Refusal, entry, kernel=entry.get("name"))
+
+def refusal(entry: dict[str, Any]) -> Refusal:
+    place = {name: value for name, value in (entry.get("location") or {}).items() if value != ""}
+    return build(Refusal, entry | place)
 
 
 class Error(Exception):
@@ -54,6 +46,14 @@ class Refused(Error):
     def __init__(self, message: str, help: str | None = None, refusals: Sequence[Refusal] = ()) -> None:
         super().__init__(message, help)
         self.refusals = list(refusals)
+
+
+def exception(error: dict[str, Any]) -> Error:
+    """The extension module raises this for an error of the library."""
+    if error["kind"] == "Refused":
+        entries = error["refusals"] or [{"reason": error["message"]}]
+        return Refused(error["message"], error["help"], [refusal(entry) for entry in entries])
+    return (UsageError if error["kind"] == "Usage" else Error)(error["message"], error["help"])
 
 
 @dataclass(frozen=True)

@@ -28,4 +28,7 @@ def softmax() -> tuple[Any, Any]:
 
 
 assert jax.default_backend() == "gpu"
-cases.run(array_cases.for_library(jax.numpy, np.asarray) | {"random bits": random_bits, "softmax": softmax})
+all_cases = array_cases.for_library(jax.numpy, np.asarray) | {"random bits": random_bits, "softmax": softmax}
+# Without autotuning, XLA multiplies matrices only through hipBLASLt, which has no code for RDNA2.
+has_products = not jax.devices()[0].compute_capability.startswith("gfx103")
+cases.run({name: case for name, case in all_cases.items() if has_products or not name.startswith("product")})

@@ -2,6 +2,7 @@
 
 mod aot_sweep;
 mod bench;
+mod chain_sweep;
 mod corpus;
 mod debian;
 mod demo;
@@ -57,6 +58,8 @@ enum Task {
     RewriteSweep(rewrite_sweep::Args),
     /// Measure the share of a package's kernels that translate
     TranslateSweep(translate_sweep::Args),
+    /// Run random chains of instructions before and after translation, and shrink those that differ
+    ChainSweep(chain_sweep::Args),
     /// Compile Triton kernels, and check them and their translations against NumPy
     TritonSweep(triton_sweep::Args),
     /// Build flash attention's default set, and check it against NumPy on virtual GPUs
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
         Task::Fuzz(args) => fuzz::run(args),
         Task::RewriteSweep(args) => rewrite_sweep::run(args),
         Task::TranslateSweep(args) => translate_sweep::run(args),
+        Task::ChainSweep(args) => chain_sweep::run(args),
         Task::TritonSweep(args) => triton_sweep::run(args),
         Task::AotSweep(args) => aot_sweep::run(args),
         Task::VerifySweep(args) => verify_sweep::run(args),

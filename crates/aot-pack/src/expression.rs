@@ -7,7 +7,7 @@ pub enum Expression {
     Number(i64),
     /// A position among the call's values.
     Argument(usize),
-    /// A position among the image's [constants](crate::Image::constants).
+    /// A position among the image's [constants](crate::PackedImage::constants).
     Constant(usize),
     Apply(Operator, Box<[Expression; 2]>),
 }

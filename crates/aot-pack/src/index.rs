@@ -26,7 +26,7 @@ pub struct Kernel {
     pub keys: Vec<usize>,
     /// By the mixed-radix number of their choices, with the first axis most significant.
     pub variants: Vec<Variant>,
-    pub images: Vec<Image>,
+    pub images: Vec<PackedImage>,
 }
 
 /// A call gives one 64-bit value for each argument, and then one for each axis. It is the same for every target.
@@ -105,7 +105,7 @@ pub struct Table {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Image {
+pub struct PackedImage {
     /// In the archive.
     pub key: String,
     /// Its position among the kernel's performance configurations.

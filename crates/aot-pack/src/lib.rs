@@ -11,6 +11,8 @@ mod pick;
 
 pub use element::Element;
 pub use expression::{Expression, Operator};
-pub use index::{Argument, Axis, Condition, Image, Index, Interface, Kernel, Kind, Pointee, Table, Value, Variant};
+pub use index::{
+    Argument, Axis, Condition, Index, Interface, Kernel, Kind, PackedImage, Pointee, Table, Value, Variant,
+};
 pub use pack::{Error, Pack, read_index, write};
 pub use pick::{Arguments, Call, CallError, Launch, MAX_ARGUMENT_BYTES};

@@ -5,7 +5,7 @@ use std::io::{self, Cursor};
 use serde::Deserialize;
 use waveport_container::kpack::{self, Archive, Blob, Compression, Writer, annex};
 
-use crate::{Image, Index, Kernel, MAX_ARGUMENT_BYTES, Variant};
+use crate::{Index, Kernel, MAX_ARGUMENT_BYTES, PackedImage, Variant};
 
 /// The annex's first byte.
 const VERSION: u8 = 1;
@@ -38,7 +38,7 @@ impl<B: AsRef<[u8]>> Pack<B> {
     }
 
     /// The image's code object.
-    pub fn read(&self, image: &Image) -> Result<Vec<u8>, Error> {
+    pub fn read(&self, image: &PackedImage) -> Result<Vec<u8>, Error> {
         let missing = || Error::Malformed(format!("the archive lacks `{}`", image.key));
         Ok(self.archive.get(&image.key, &self.index.target).ok_or_else(missing)?.read()?)
     }

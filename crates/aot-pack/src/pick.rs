@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::{Argument, Axis, Element, Image, Kernel, Kind, Table, Value, Variant};
+use crate::{Argument, Axis, Element, Kernel, Kind, PackedImage, Table, Value, Variant};
 
 /// The most that a kernel's own arguments may take.
 pub const MAX_ARGUMENT_BYTES: u16 = 1024;
@@ -95,7 +95,7 @@ impl Kernel {
     }
 
     #[inline]
-    fn grid(&self, given: Option<[u32; 3]>, values: &[i64], image: &Image) -> Result<[u32; 3], CallError> {
+    fn grid(&self, given: Option<[u32; 3]>, values: &[i64], image: &PackedImage) -> Result<[u32; 3], CallError> {
         let mut grid = given.unwrap_or([1; 3]);
         if given.is_none() {
             if self.grid.is_empty() {

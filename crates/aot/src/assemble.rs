@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use rayon::prelude::*;
-use waveport_aot_pack::{self as pack, Image, Index, Interface, Kernel, Variant};
+use waveport_aot_pack::{self as pack, Index, Interface, Kernel, PackedImage, Variant};
 use waveport_cache::{Cache, Key, Lookup};
 use waveport_container::kpack::{Compression, Encoder};
 
@@ -37,7 +37,7 @@ pub fn kernel<'a>(
             positions.push(compiled.map(|_| images.len() as u32));
             let Some(compiled) = compiled else { continue };
             used.push(compiled);
-            images.push(Image {
+            images.push(PackedImage {
                 key: image_key(plan, selection, candidate),
                 configuration: candidate.number as u32,
                 threads: compiled.sizes.threads,

@@ -39,7 +39,7 @@ pub(crate) fn unpack(folder: &Path) -> Result<PathBuf> {
     let write = || -> io::Result<()> {
         fs::create_dir_all(folder)?;
         let draft = tempfile::tempdir_in(folder)?;
-        waveport_cleanup::remove_on_signal(draft.path());
+        waveport_process::cleanup::remove_on_signal(draft.path());
         for (name, text) in FILES {
             let file = draft.path().join(name);
             fs::create_dir_all(file.parent().unwrap_or(&file)).and_then(|()| fs::write(&file, text))?;

@@ -26,8 +26,8 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use waveport_aot_pack::Index;
 use waveport_cache::Cache;
-use waveport_cluster::Cluster;
 use waveport_container::kpack::Compression;
+use waveport_ray::Cluster;
 use waveport_target::Processor;
 
 pub use bundled::flash_manifest;

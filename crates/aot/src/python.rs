@@ -10,6 +10,8 @@ use waveport_cache::Key;
 
 use crate::error::{Context, Error, Result, indented};
 
+pub const WORKER_SCRIPT: &str = include_str!("../python/worker.py");
+
 /// NumPy is for the references of `tune`.
 pub const PACKAGES: [&str; 3] = ["triton==3.9.0", "numpy", "ml_dtypes"];
 
@@ -65,7 +67,7 @@ impl Python {
         variables
             .retain(|it| VARIABLES.iter().any(|prefix| it.starts_with(prefix)) && !it.starts_with("TRITON_CACHE_"));
         variables.sort();
-        let parts = [&files.0[..], crate::workers::SCRIPT.as_bytes()];
+        let parts = [&files.0[..], WORKER_SCRIPT.as_bytes()];
         let fingerprint = Key::of(parts.into_iter().chain(variables.iter().map(String::as_bytes)));
         Ok(Some(Self { program: program.into(), fingerprint }))
     }

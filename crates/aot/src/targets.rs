@@ -18,9 +18,10 @@ pub fn parse_targets(list: &str) -> Result<Vec<Processor>> {
 }
 
 fn parse(name: &str) -> Result<Processor> {
-    let known = Processor::ALL.iter().rev().filter(|&&it| has_compiler(it)).map(|it| it.name()).chain(TRADE_NAMES);
+    let known =
+        Processor::ALL.iter().rev().filter(|&&it| it.has_triton_backend()).map(|it| it.name()).chain(TRADE_NAMES);
     match name.parse::<TargetId>() {
-        Ok(target) if has_compiler(target.processor) => Ok(target.processor),
+        Ok(target) if target.processor.has_triton_backend() => Ok(target.processor),
         Ok(target) => Err(Error::new(format_args!("Triton does not compile for {}", target.processor))
             .help("it compiles for gfx908, gfx90a, gfx942, gfx950, and gfx1010 and later")),
         Err(ParseError::UnknownProcessor(_)) => {
@@ -28,9 +29,4 @@ fn parse(name: &str) -> Result<Processor> {
         }
         Err(error) => Err(Error::new(error)),
     }
-}
-
-fn has_compiler(processor: Processor) -> bool {
-    let is_cdna = [Processor::GFX908, Processor::GFX90A, Processor::GFX942, Processor::GFX950].contains(&processor);
-    is_cdna || processor >= Processor::GFX1010 && !processor.name().ends_with("generic")
 }

@@ -33,7 +33,7 @@ impl Tuner<'_> {
         builder.build_and(true, |built, python, plans, selections| {
             built.failures.iter().for_each(|failure| (builder.report)(Event::Warning(failure.to_string())));
             let folder = tempfile::tempdir().cannot("create a temporary folder")?;
-            waveport_cleanup::remove_on_signal(folder.path());
+            waveport_process::cleanup::remove_on_signal(folder.path());
             let tuned = plans.iter().zip(&selections[0]).filter(|(plan, _)| plan.entry.cases.is_some());
             let job = json!({
                 "library": library,
@@ -48,7 +48,7 @@ impl Tuner<'_> {
             let mut tuner = Command::new(&python.program);
             tuner.arg("-B").arg(bundled::unpack(folder.path())?.join("python/tuner.py"));
             tuner.arg(folder.path()).arg(self.database).env("WAVEPORT_AOT_LIBRARY", self.runtime);
-            let status = waveport_cleanup::spawn(&mut tuner).and_then(|(mut child, _listed)| child.wait());
+            let status = waveport_process::cleanup::spawn(&mut tuner).and_then(|(mut child, _listed)| child.wait());
             match status.cannot(format_args!("run {}", python.program.display()))? {
                 status if status.success() => Ok(()),
                 status => Err(Error::new(format_args!("tuning ended with {status}, and nothing was written"))),

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use waveport_aot_pack::{Axis, Element, Kind, Pointee, Value};
 use waveport_cache::{Cache, Key, Lookup};
-use waveport_target::{Generation, Processor};
+use waveport_target::Processor;
 
 use crate::describe::{from_json, to_json};
 use crate::error::{Context, Error, Result};
@@ -91,11 +91,7 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
 
 /// The processors whose rows serve a target, the best first.
 fn sources(target: Processor) -> [Processor; 2] {
-    match target.generation() {
-        Generation::Gfx11 => [target, Processor::GFX1100],
-        Generation::Gfx12 => [target, Processor::GFX1201],
-        _ => [target; 2],
-    }
+    [target, target.tuned_like()]
 }
 
 /// The names that an axis may have in a table. A type is named after a pointer to it.

@@ -10,11 +10,9 @@ use std::sync::{Mutex, OnceLock};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::{TempDir, TempPath};
-use waveport_cluster::{Cluster, Task};
+use waveport_ray::{Cluster, Task};
 
-use crate::python::{self, Python};
-
-pub const SCRIPT: &str = include_str!("../python/worker.py");
+use crate::python::{self, Python, WORKER_SCRIPT};
 
 const SCRIPT_NAME: &str = "waveport_worker.py";
 const SIGALRM: i32 = 14;
@@ -36,7 +34,7 @@ struct Worker {
     replies: BufReader<ChildStdout>,
     /// What it prints. Reading goes on from where the last request's output ended.
     log: File,
-    _listed: waveport_cleanup::Listed,
+    _listed: waveport_process::cleanup::Listed,
     _folder: TempDir,
 }
 
@@ -69,7 +67,7 @@ impl<'a> Workers<'a> {
     }
 
     fn ask_cluster<T: DeserializeOwned>(&self, cluster: &Cluster, request: &Value) -> Reply<T> {
-        let script = self.script_for_cluster.get_or_init(|| cluster.file(SCRIPT.as_bytes())).as_ref();
+        let script = self.script_for_cluster.get_or_init(|| cluster.file(WORKER_SCRIPT.as_bytes())).as_ref();
         let task = Task {
             words: &["python3", SCRIPT_NAME, "."],
             files: [(SCRIPT_NAME, &**script.map_err(|error| format!("cannot write a temporary file: {error}"))?)]
@@ -98,13 +96,13 @@ impl<'a> Workers<'a> {
 impl Worker {
     fn start(python: &Python) -> io::Result<Self> {
         let folder = TempDir::with_prefix("waveport-aot")?;
-        waveport_cleanup::remove_on_signal(folder.path());
+        waveport_process::cleanup::remove_on_signal(folder.path());
         let (script, log) = (folder.path().join(SCRIPT_NAME), folder.path().join("log"));
-        fs::write(&script, SCRIPT)?;
+        fs::write(&script, WORKER_SCRIPT)?;
         let mut command = Command::new(&python.program);
         command.arg(script).arg(folder.path()).env_remove("LD_PRELOAD").env("OPENBLAS_NUM_THREADS", "1");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
-        let (mut child, listed) = waveport_cleanup::spawn(&mut command)?;
+        let (mut child, listed) = waveport_process::cleanup::spawn(&mut command)?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are pipes");
         Ok(Self {
             child,

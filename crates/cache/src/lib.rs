@@ -6,12 +6,11 @@ mod entry;
 mod platform;
 mod upkeep;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{fs, io};
 
-use waveport_settings as settings;
+use waveport_process::settings;
 
 pub use entry::{Key, Lookup, Vacancy};
 pub use upkeep::Usage;
@@ -84,7 +83,7 @@ fn users_limit_mib() -> u64 {
     let Some(text) = settings::text(VARIABLE) else { return DEFAULT_LIMIT_MIB };
     text.trim().parse().unwrap_or_else(|_| {
         let problem = format!("{VARIABLE} is `{}`, not a whole number", text.escape_debug());
-        let _ = writeln!(io::stderr(), "warning: {problem}; the limit stays {DEFAULT_LIMIT_MIB} MiB");
+        log::warn!("{problem}; the limit stays {DEFAULT_LIMIT_MIB} MiB");
         DEFAULT_LIMIT_MIB
     })
 }

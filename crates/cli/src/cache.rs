@@ -1,19 +1,16 @@
 //! `waveport cache`: shows, shrinks and fills the cache of translations.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
-use waveport_cache::{Cache, Usage};
-use waveport_recall::{Form, Origin, Recall, Source, map_on};
-use waveport_target::TargetId;
-use waveport_translate::{Route, best_source, route};
+use waveport::cache::{self, Cache, Usage, WarmOptions};
+use waveport::translate::Route;
+use waveport::{Input, TargetId};
+use waveport_process::messages::count;
 
-use crate::failure::Failure;
-use crate::input::Input;
-use crate::output::{self, count};
-use crate::ray::{self, Parcel, Remote};
-use crate::translate;
+use crate::options::{Check, Ray};
+use crate::output;
+use crate::progress::with_bar;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,28 +37,26 @@ enum Action {
         #[arg(long, value_name = "GFX")]
         from: Option<TargetId>,
         #[command(flatten)]
-        cluster: ray::Args,
+        check: Check,
+        #[command(flatten)]
+        cluster: Ray,
     },
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let cache = find()?;
+    let cache = cache::find()?;
     let unusable = || format!("cannot use the cache in {}", cache.folder().display());
     cache.open().with_context(unusable)?;
     let usage = match args.action.unwrap_or(Action::Show) {
         Action::Show => cache.usage(),
         Action::Prune => cache.prune(cache.limit()),
         Action::Clear => cache.prune(0),
-        Action::Warm { file, to, from, cluster } => return warm(&cache, &file, from, to, &cluster),
+        Action::Warm { file, to, from, check, cluster } => {
+            return warm(&cache, &Input::open(file)?, WarmOptions { target: to, from, check: check.is_on() }, &cluster);
+        }
     };
     let summary = describe(&cache, usage.with_context(unusable)?);
     output::print(|out| Ok(writeln!(out, "{summary}")?))
-}
-
-pub fn find() -> Result<Cache, Failure> {
-    Cache::from_environment().ok_or_else(|| {
-        Failure::new("there is no cache").help("unset HSA_HOTSWAP_CACHE_DISABLE, and set HOME or HSA_HOTSWAP_CACHE_DIR")
-    })
 }
 
 pub fn describe(cache: &Cache, usage: Usage) -> String {
@@ -69,47 +64,17 @@ pub fn describe(cache: &Cache, usage: Usage) -> String {
     format!("{}: {}, {used} of {limit}", cache.folder().display(), count(usage.entries, "translation"))
 }
 
-fn warm(cache: &Cache, file: &Path, from: Option<TargetId>, to: TargetId, cluster: &ray::Args) -> Result<()> {
-    let (input, recall) = (Input::open(file)?, Recall::new(Some(cache.clone())));
-    let present = input.labels()?.into_iter().filter_map(|label| label.target);
-    let sources: Vec<_> = present.filter(|target| from.is_none_or(|from| from.matches(target))).collect();
-    let no_source =
-        || Failure::refused(format_args!("{} has no such code as can be translated for {to}", file.display()));
-    let from = best_source(to, &sources).ok_or_else(no_source)?;
-    if route(from, to) != Some(Route::Translate) {
-        output::message(format_args!("its {from} code runs on {to} without translation"));
-        return Ok(());
+fn warm(cache: &Cache, input: &Input, options: WarmOptions, cluster: &Ray) -> Result<()> {
+    let workers = cluster.workers()?;
+    let warmed = with_bar(|progress| cache::warm(cache, input, options, &workers, progress))?;
+    if warmed.route == Route::Translate {
+        log::info!(
+            "translated {}; the cache already had {}",
+            count(warmed.new_entries, "kernel"),
+            warmed.known_entries
+        );
+    } else {
+        log::info!("its {} code runs on {} without translation", warmed.from, options.target);
     }
-    let objects: Vec<_> = input.objects(Some(from))?.collect::<Result<_>>()?;
-    let parsed: Vec<_> = objects.iter().map(|object| object.parse()).collect::<Result<_>>()?;
-    let sources = parsed.iter().map(|object| Source { object, hash: waveport_recall::hash(object) });
-    let sources: Vec<_> = sources.map(|source| (source, Parcel::default())).collect();
-    let kernels: Vec<_> =
-        sources.iter().flat_map(|it| it.0.object.kernels().iter().map(move |kernel| (it, kernel))).collect();
-    let remote = cluster.remote()?;
-
-    let bar = ProgressBar::new(kernels.len() as u64);
-    let outcomes = map_on(remote.as_ref().map(Remote::width), &kernels, |&(&(source, ref parcel), kernel)| {
-        let (kernels, target, form) = (&[kernel], to.processor.into(), Form::at_launch(kernel, to.processor));
-        let recalled = recall.kernels(source, kernels, target, form, |llvm| match &remote {
-            Some(remote) => remote.translate(llvm, (source.object, parcel), kernels, target, form),
-            None => form.translate(llvm, source.object, kernels, target),
-        });
-        let (translation, origin) = recalled.map_err(|error| translate::failure(file.display(), error))?;
-        bar.inc(1);
-        match translation.kernels.into_iter().find_map(|outcome| outcome.result.err()) {
-            Some(refusal) => Ok(Err(format!("cannot translate `{}`\n  {refusal}", output::printable(&kernel.name)))),
-            None if origin == Origin::Unstored => {
-                Err(Failure::new(format_args!("cannot write to the cache in {}", cache.folder().display())))
-            }
-            None => Ok(Ok(origin)),
-        }
-    });
-    bar.finish_and_clear();
-    let outcomes = outcomes?;
-    let [new, known] =
-        [Origin::Stored, Origin::Cache].map(|origin| outcomes.iter().filter(|it| **it == Ok(origin)).count());
-    output::message(format_args!("translated {}; the cache already had {known}", count(new, "kernel")));
-    let refusals: Vec<String> = outcomes.into_iter().filter_map(Result::err).collect();
-    if refusals.is_empty() { Ok(()) } else { Err(Failure::refused(refusals.join("\nerror: ")).into()) }
+    warmed.refused.map_or(Ok(()), |error| Err(error.into()))
 }

@@ -6,13 +6,13 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use waveport_emulate::{Device, Fault, FaultKind, Launch, LaunchError};
-use waveport_object::{Kernel, LookupError};
-use waveport_target::TargetId;
+use waveport::emulate::{self, MAX_INSTRUCTIONS, Options};
+use waveport::output::OutputDir;
+use waveport::{ErrorKind, Input, TargetId};
+use waveport_process::messages::count;
 
-use crate::failure::Failure;
-use crate::input::{self, Input, Object};
-use crate::output::{self, OutputDir};
+use crate::options::Stepping;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Stop a launch that has not ended after this many instructions, summed over waves
-    #[arg(long, value_name = "N", default_value_t = 2_000_000_000)]
+    #[arg(long, value_name = "N", default_value_t = MAX_INSTRUCTIONS)]
     max_instructions: u64,
     /// Which stepping of gfx1250 to be; a0 stops at each fault that `waveport rewrite` patches
     #[arg(long, value_enum, ignore_case = true, default_value = "b0")]
@@ -54,120 +54,52 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Stepping {
-    A0,
-    B0,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let input = Input::open(&args.file)?;
-    let (found, symbol) = find_kernel(&input, args.arch, &args.kernel)?;
-    let object = found.parse()?;
-    let kernel = object.find_kernel(&symbol)?;
-    let mut device = Device::new(args.seed);
-    let module = if args.stepping == Stepping::A0 { device.load_on_a0(&object) } else { device.load(&object) };
-    let module = module.with_context(|| format!("cannot load {}", found.origin))?;
-
-    let mut launch = Launch { dynamic_lds: args.lds, ..Launch::new(args.grid, args.block, Vec::new()) };
-    launch.max_instructions = args.max_instructions;
-    let (mut buffers, mut inputs) = (Vec::new(), vec![input.path()]);
+    let (mut arguments, mut inputs, mut outputs) = (Vec::new(), vec![input.path()], Vec::new());
     for (position, argument) in args.arguments.iter().enumerate() {
-        launch.args.push(match argument {
-            Argument::Value(bytes) => bytes.clone(),
+        arguments.push(match argument {
+            Argument::Value(bytes) => emulate::Argument::Value(bytes.clone()),
             Argument::Buffer(path) => {
-                let contents = read_buffer(path);
-                let address = device
-                    .upload(contents.with_context(|| format!("argument {position}: cannot read {}", path.display()))?);
-                buffers.push((format!("arg{position}.bin"), address));
                 inputs.push(path);
-                address.to_le_bytes().into()
+                outputs.push((position, format!("arg{position}.bin")));
+                let unread = || format!("argument {position}: cannot read {}", path.display());
+                emulate::Argument::Buffer(read_buffer(path).with_context(unread)?)
             }
         });
     }
     let folder = OutputDir::create(&args.out, &inputs)?;
     // A name that cannot be written should fail before a long run, not after it.
-    buffers.iter().try_for_each(|(name, _)| folder.write(name, &[]))?;
+    outputs.iter().try_for_each(|(_, name)| folder.write(name, &[]))?;
 
-    let instructions = match device.launch(&module, kernel, &launch) {
-        Ok(stats) => stats.instructions,
-        Err(fault) => {
-            if args.json && (fault.is_refusal() || matches!(fault.kind, FaultKind::OutOfBudget(_))) {
-                output::print_json(&json!({ "status": "refused", "reason": fault.to_string() }))?;
-            }
-            return Err(failure(&fault, kernel).into());
-        }
+    let options = Options {
+        arch: args.arch,
+        dynamic_lds: args.lds,
+        seed: args.seed,
+        max_instructions: args.max_instructions,
+        is_on_a0: args.stepping == Stepping::A0,
+        ..Options::new(&args.kernel, args.grid, args.block)
     };
-    buffers.iter().try_for_each(|(name, address)| folder.write(name, &device.free(*address).unwrap_or_default()))?;
+    let instructions = match waveport::emulate(&input, &options, &mut arguments) {
+        Err(error) if args.json && error.kind == ErrorKind::Refused => {
+            output::print_json(&json!({ "status": "refused", "reason": error.to_string() }))?;
+            return Err(error.into());
+        }
+        instructions => instructions?,
+    };
+    outputs.iter().try_for_each(|(position, name)| folder.write(name, arguments[*position].bytes()))?;
     folder.commit()?;
     if args.json {
         return output::print_json(&json!({ "instructions": instructions }));
     }
-    output::message(format_args!("ran {}", output::count(instructions as usize, "instruction")));
-    output::print(|out| {
-        buffers.iter().try_for_each(|(name, _)| Ok(writeln!(out, "{}", args.out.join(name).display())?))
-    })
-}
-
-/// The first code object that has the kernel, and the kernel's symbol.
-fn find_kernel<'a>(input: &'a Input, arch: Option<TargetId>, name: &str) -> Result<(Object<'a>, String)> {
-    let (path, labels) = (input.path().display(), input.labels()?);
-    let mut processors = labels.iter().filter_map(|label| label.target).map(|target| target.processor);
-    if arch.is_none() && processors.next().is_some_and(|first| processors.any(|other| other != first)) {
-        let message = format!("{path} has code for several processors: {}", input::arches(&labels).join(", "));
-        return Err(Failure::new(message).help("choose one with `--arch`").into());
-    }
-
-    let (mut first, mut symbols, mut similar) = (None, Vec::new(), Vec::new());
-    for object in input.objects(arch)? {
-        let object = object?;
-        match object.parse()?.find_kernel(name).map(|kernel| kernel.name.clone()) {
-            Ok(symbol) if symbol == name => return Ok((object, symbol)),
-            Ok(symbol) => {
-                symbols.push(symbol);
-                first.get_or_insert(object);
-            }
-            Err(LookupError::Ambiguous { candidates, .. }) => symbols.extend(candidates),
-            Err(LookupError::Unknown { candidates, .. }) => similar.extend(candidates),
-        }
-    }
-    symbols.sort();
-    symbols.dedup();
-    let name = name.to_owned();
-    let error = match (first, &symbols[..]) {
-        (Some(object), [symbol]) => return Ok((object, symbol.clone())),
-        (_, []) => LookupError::Unknown { name, candidates: similar },
-        _ => LookupError::Ambiguous { name, candidates: symbols },
-    };
-    Err(error).context(path.to_string())
+    log::info!("ran {}", count(instructions as usize, "instruction"));
+    output::print_paths(outputs.iter().map(|(_, name)| args.out.join(name)))
 }
 
 fn read_buffer(path: &Path) -> Result<Vec<u8>> {
     // A device or a pipe might never end.
     ensure!(fs::metadata(path)?.is_file(), "it is not a regular file");
     Ok(fs::read(path)?)
-}
-
-fn failure(fault: &Fault, kernel: &Kernel) -> Failure {
-    match fault.kind {
-        FaultKind::OutOfBudget(_) => Failure::refused(fault).help("`--max-instructions` raises the limit"),
-        FaultKind::Launch(LaunchError::ArgumentCount { .. } | LaunchError::ArgumentSize { .. }) => {
-            let describe = |arg: &waveport_object::Arg| match &*arg.kind {
-                "global_buffer" => "a pointer".to_owned(),
-                _ => output::count(arg.size as usize, "byte"),
-            };
-            let wanted: Vec<_> = kernel.explicit_args().map(describe).collect();
-            let help = if wanted.is_empty() {
-                "leave out `--arg`".to_owned()
-            } else {
-                format!("give one `--arg` for each of: {}", wanted.join(", "))
-            };
-            Failure::new(fault).help(help)
-        }
-        FaultKind::Erratum(_) => Failure::new(fault).help("`waveport rewrite` patches code for A0"),
-        _ if fault.is_refusal() => Failure::refused(fault),
-        _ => Failure::new(fault),
-    }
 }
 
 fn parse_size(text: &str) -> Result<[u32; 3], String> {

@@ -1,37 +1,34 @@
-//! The `waveport` command. Each subcommand is one module with `Args` and `run`.
+//! The `waveport` command. It only parses and prints: each subcommand is one module with `Args` and `run`, which
+//! calls the library.
 
 mod aot;
-mod aotriton;
 mod cache;
 mod disasm;
 mod doctor;
 mod emulate;
 mod extract;
-mod failure;
-mod input;
 mod inspect;
 mod install;
-mod job;
 mod manual;
+mod options;
 mod output;
-mod package;
-mod ray;
+mod progress;
 mod recombine;
 mod rewrite;
 mod run;
-mod sources;
 mod split;
-mod split_translator;
 mod split_wheel;
 mod stage;
 mod translate;
 mod unsplit;
 mod verify;
 
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{FromArgMatches, Parser};
+use waveport::{Error, ErrorKind};
 
 /// Inspects, translates and runs AMD GPU machine code, without a GPU.
 #[derive(Parser)]
@@ -83,14 +80,25 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Command::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit());
+    waveport_process::messages::show_on_stderr();
     let result = execute(command);
     // After a signal, an error may only come from the clean-up.
-    waveport_cleanup::halt_if_stopping();
-    result.map_or_else(|error| failure::report(&error), |()| ExitCode::SUCCESS)
+    waveport_process::cleanup::halt_if_stopping();
+    result.map_or_else(|error| report(error.into()), |()| ExitCode::SUCCESS)
+}
+
+fn report(error: Error) -> ExitCode {
+    log::error!("{error}");
+    error.help.iter().for_each(|help| log::info!("help: {help}"));
+    ExitCode::from(match error.kind {
+        ErrorKind::Failed => 1,
+        ErrorKind::Usage => 2,
+        ErrorKind::Refused => 3,
+    })
 }
 
 fn execute(command: Command) -> Result<()> {
-    waveport_cleanup::watch_signals().context("cannot handle signals")?;
+    waveport_process::cleanup::watch_signals().context("cannot handle signals")?;
     match command {
         Command::Inspect(args) => inspect::run(args),
         Command::Extract(args) => extract::run(args),
@@ -109,7 +117,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Install(args) => install::run(args),
         Command::Completions(args) => manual::print_completions(args),
         Command::Man => manual::print_page(),
-        Command::RayTask => ray::run_task(),
+        Command::RayTask => output::print(|out| Ok(waveport::pipeline::serve_ray_task(io::stdin().lock(), out)?)),
         Command::Doctor => doctor::run(),
         Command::Unsplit(args) => unsplit::run(args),
     }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use waveport_split::artifact::{self, Shards};
+use waveport::Error;
+use waveport::split::artifact::{self, Shards};
+use waveport_process::messages::{count, printable};
 
-use crate::output::{self, count, printable};
-use crate::split::failure;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,8 +30,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let shards = Shards { folder: args.input_shards_dir, config: args.config, component: args.component };
-    let done = artifact::recombine(&shards, &args.output_dir).map_err(failure)?;
-    done.warnings.iter().for_each(output::warn);
+    let done = artifact::recombine(&shards, &args.output_dir).map_err(Error::from)?;
+    done.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(|out| {
         for (name, parts) in &done.outputs {
             writeln!(out, "{name}: {}", count(parts.len(), "part"))?;

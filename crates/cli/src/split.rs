@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
-use waveport_split::artifact::{self, Artifact, Options};
-use waveport_split::{Database, Error, Problem, Report, Tally};
+use waveport::Error;
+use waveport::split::artifact::{self, Artifact, Options};
+use waveport::split::{Database, Report, Tally};
+use waveport_process::messages::{count, printable};
 
-use crate::failure::Failure;
-use crate::output::{self, count, printable};
-use crate::split_translator;
+use crate::options::TranslateTo;
+use crate::output;
 
 const BATCH: &str = "batch_artifact_parent_dir";
 
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "GFX", num_args = 0..)]
     gpu_targets: Vec<String>,
     #[command(flatten)]
-    translate: split_translator::Args,
+    translate: TranslateTo,
     /// Write nothing, and prove that the output of the same command is right
     #[arg(long)]
     check: bool,
@@ -52,7 +53,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let artifacts = match &args.batch_artifact_parent_dir {
-        Some(parent) => Artifact::all_in(parent).map_err(failure)?,
+        Some(parent) => Artifact::all_in(parent).map_err(Error::from)?,
         None => Vec::from_iter(
             args.artifact_dir.zip(args.artifact_prefix).map(|(folder, name)| Artifact::new(folder, name)),
         ),
@@ -66,32 +67,22 @@ pub fn run(args: Args) -> Result<()> {
     for artifact in &artifacts {
         let title = printable(&artifact.name);
         if args.check {
-            let proof = artifact::check(artifact, &options).map_err(failure)?;
-            proof.warnings.iter().for_each(output::warn);
+            let proof = artifact::check(artifact, &options).map_err(Error::from)?;
+            proof.warnings.iter().for_each(|warning| log::warn!("{warning}"));
             let (wrappers, objects) = (count(proof.wrappers, "wrapper"), count(proof.code_objects, "code object"));
             let files = count(proof.files, "file");
             output::print(|out| Ok(writeln!(out, "{title}: {wrappers}, {objects} and {files} match the input")?))?;
         } else {
-            print_report(&title, &artifact::split(artifact, &options).map_err(failure)?, args.verbose)?;
+            print_report(&title, &artifact::split(artifact, &options).map_err(Error::from)?, args.verbose)?;
         }
     }
     Ok(())
 }
 
-pub fn failure(error: Error) -> Failure {
-    match error.problem {
-        Problem::Refused(_) => Failure::refused(error),
-        Problem::Untranslatable(_) => Failure::refused(error).help(
-            "leave out `--translate-to`, and use `waveport run`: it shows a library the processor whose code it runs",
-        ),
-        _ => Failure::new(error),
-    }
-}
-
 /// Prints the table of sizes under a title.
 pub fn print_report(title: &str, report: &Report, is_verbose: bool) -> Result<()> {
-    report.details.iter().filter(|_| is_verbose).for_each(output::message);
-    report.warnings.iter().for_each(output::warn);
+    report.details.iter().filter(|_| is_verbose).for_each(|detail| log::info!("{detail}"));
+    report.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     output::print(|out| {
         writeln!(out, "{title}")?;
         write_cells(out, ["target", "code objects", "files", "before", "after"])?;

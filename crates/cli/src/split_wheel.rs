@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use waveport_container::kpack::Compression;
-use waveport_split::{Database, wheel};
+use waveport::Error;
+use waveport::split::Compression;
+use waveport::split::{Database, wheel};
+use waveport_process::messages::printable;
 
-use crate::output::printable;
-use crate::split::{failure, print_report};
-use crate::split_translator;
+use crate::options::TranslateTo;
+use crate::split::print_report;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME", num_args = 0..)]
     databases: Option<Vec<Database>>,
     #[command(flatten)]
-    translate: split_translator::Args,
+    translate: TranslateTo,
     /// How the archives store code objects
     #[arg(long, value_parser = ["zstd", "none"], default_value = "zstd")]
     compression: String,
@@ -80,7 +81,7 @@ pub fn run(args: Args) -> Result<()> {
         translation: args.translate.translation(),
     };
     let threads = rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0)).build()?;
-    let (wheels, report) = threads.install(|| wheel::split(&args.input, &options)).map_err(failure)?;
+    let (wheels, report) = threads.install(|| wheel::split(&args.input, &options)).map_err(Error::from)?;
     let paths: Vec<_> = wheels.iter().map(|path| printable(&path.display().to_string())).collect();
     print_report(&paths.join("\n"), &report, args.verbose)
 }

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use waveport_process::messages::printable;
 
-use crate::output::{self, OutputFile, printable};
-use crate::split::failure;
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,8 +17,6 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (fat, arches) = waveport_split::unsplit(&args.file).map_err(failure)?;
-    OutputFile::create(&args.output, &[&args.file])?.commit(&fat)?;
-    std::fs::set_permissions(&args.output, args.file.metadata()?.permissions())?;
+    let arches = waveport::split::unsplit(&args.file, &args.output)?;
     output::print(|out| Ok(writeln!(out, "{}: {}", args.output.display(), printable(&arches.join(", ")))?))
 }

@@ -30,7 +30,7 @@ impl From<io::Error> for Error {
 }
 
 #[derive(Clone, Debug)]
-pub struct Image {
+pub struct Aks2Image {
     pub name: String,
     pub threads: u32,
     pub lds_bytes: u32,
@@ -42,7 +42,7 @@ pub struct Image {
 /// An open file. `B` holds its bytes.
 pub struct Aks2<B> {
     bytes: B,
-    images: Vec<Image>,
+    images: Vec<Aks2Image>,
 }
 
 impl<B: AsRef<[u8]>> Aks2<B> {
@@ -64,7 +64,7 @@ impl<B: AsRef<[u8]>> Aks2<B> {
     }
 
     /// Without the empty entries that failed compiles leave.
-    pub fn images(&self) -> &[Image] {
+    pub fn images(&self) -> &[Aks2Image] {
         &self.images
     }
 
@@ -82,7 +82,7 @@ impl<B: AsRef<[u8]>> Aks2<B> {
     }
 }
 
-impl Image {
+impl Aks2Image {
     fn within<'a>(&self, payload: &'a [u8]) -> &'a [u8] {
         &payload[self.offset..][..self.label.size as usize]
     }
@@ -115,7 +115,7 @@ fn expand(stream: impl Read, size: u32) -> Result<Vec<u8>, Error> {
     if is_whole { Ok(bytes) } else { Err(Error::Malformed("it expands to less than its size")) }
 }
 
-fn read_directory(mut rest: &[u8], header: &Header) -> Result<Vec<Image>, Error> {
+fn read_directory(mut rest: &[u8], header: &Header) -> Result<Vec<Aks2Image>, Error> {
     const OVERRUN: Error = Error::Malformed("its entries overrun its directory");
     let (mut images, mut total) = (Vec::new(), 0);
     let room = u64::from(header.payload_size - header.directory_size);
@@ -130,7 +130,13 @@ fn read_directory(mut rest: &[u8], header: &Header) -> Result<Vec<Image>, Error>
             let name = String::from_utf8_lossy(name.strip_suffix(b"\0").unwrap_or(name)).into_owned();
             let arch = name.rsplit_once(";;arch=").map_or("unknown", |(_, arch)| arch);
             let label = Label::archived(arch, position, size.into());
-            images.push(Image { name, threads, lds_bytes, label, offset: (header.directory_size + offset) as usize });
+            images.push(Aks2Image {
+                name,
+                threads,
+                lds_bytes,
+                label,
+                offset: (header.directory_size + offset) as usize,
+            });
         }
     }
     Ok(images)

@@ -1,10 +1,8 @@
 //! A handle on one bundle, whatever its form.
 
-use std::borrow::Cow;
-
 use crate::compressed::{self, Compressed};
 use crate::plain::Table;
-use crate::{BundleError, Error, Label};
+use crate::{BundleError, Entry, Error, Label};
 
 /// One translation unit's code for every target. Copying it is cheap, and threads can open bundles side by side.
 #[derive(Clone, Copy, Debug)]
@@ -19,13 +17,6 @@ enum Form<'a> {
     Bare { bytes: &'a [u8], elf_flags: u32 },
     Plain(&'a [u8]),
     Compressed(Compressed<'a>),
-}
-
-/// One device entry. Usually a code object, but a bundle can also hold bitcode or SPIR-V.
-#[derive(Clone, Debug)]
-pub struct Entry<'a> {
-    pub label: Label,
-    pub bytes: Cow<'a, [u8]>,
 }
 
 impl<'a> Bundle<'a> {

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use waveport_target::TargetId;
 
 /// What a bundle's table says about one device entry. Its text comes from the file and may be anything.
@@ -32,4 +33,11 @@ impl Label {
         let arch = target.map_or_else(|| format!("unknown-{:#x}", elf_flags as u8), |target| target.to_string());
         Self { id: String::new(), arch, target, position: 0, size }
     }
+}
+
+/// One device entry. Usually a code object, but a bundle can also hold bitcode or SPIR-V.
+#[derive(Clone, Debug)]
+pub struct Entry<'a> {
+    pub label: Label,
+    pub bytes: Cow<'a, [u8]>,
 }

@@ -15,9 +15,10 @@ mod label;
 mod plain;
 mod write;
 
-pub use bundle::{Bundle, Entry};
+pub use bundle::Bundle;
 pub use compressed::{MAX_EXPANDED_SIZE, MAX_KEPT_SIZE};
 pub use error::{BundleError, Error};
+pub use label::Entry;
 pub use label::Label;
 pub use write::{compressed_bundle, plain_bundle};
 

@@ -4,18 +4,14 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use waveport_lift::ir::{Atomic, Reg, Space, Type};
-use waveport_target::Generation;
 
+use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
+use crate::machine::Machine;
 use crate::registers::{BLOCK, Block, LANE_BITS, Registers, Row, Rows, Slot, lanes_of};
 use crate::scratch::Scratch;
 use crate::simd::vectorised;
-use crate::wave::Machine;
 use crate::{FIRST_ADDRESS, FaultKind, atomic};
 
-pub const SHARED_BASE: u64 = 0x1000_0000_0000_0000;
-pub const PRIVATE_BASE: u64 = 0x2000_0000_0000_0000;
-/// Its low half is not zero, so that code which forgets to subtract it faults.
-pub const FLAT_SCRATCH_BASE: u64 = 0x3000_0000_0100_0000;
 /// Hardware drops a store beyond LDS. Triton relies on that: it gives the first of these addresses to lanes that must
 /// not store, and the instruction's offset takes them further. The strict check lets only these pass.
 const DISCARDING_LDS_ADDRESSES: Range<u64> = 0x7fff_ffff..0x8002_0000;
@@ -74,7 +70,7 @@ impl Spaces<'_, '_> {
         at: &Addresses,
         transfer: &Transfer,
     ) -> Result<(), FaultKind> {
-        let has_flat_scratch = registers.layout.processor.generation() >= Generation::Gfx12_5;
+        let has_flat_scratch = registers.layout.processor.has_global_scratch_addresses();
         *self.bypasses_lds = at.space == Space::Flat;
         for block in 0..registers.layout.blocks as usize {
             let mask = (registers[at.mask] >> (BLOCK * block)) as u32;

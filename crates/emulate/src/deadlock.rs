@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::schedule::Workgroup;
 use crate::wave::Wave;
+use crate::workgroup::Workgroup;
 
 /// Hashing a wave costs about as much as its turn, so only one quiet round in this many is sampled.
 const SAMPLE_INTERVAL: u64 = 32;

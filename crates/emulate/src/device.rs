@@ -10,30 +10,12 @@ use waveport_object::{CodeObject, Kernel};
 
 use crate::dispatch::Dispatch;
 use crate::garbage::Garbage;
+use crate::machine::Machine;
 use crate::memory::{Exchange, Memory, Storage, zeroed};
 use crate::program::Program;
-use crate::schedule::{Progress, Schedule, Stop};
-use crate::wave::Machine;
-use crate::{Conditions, Fault, FaultKind, Launch, LoadError, MemoryError, Module, Probe};
-
-/// Machine instructions executed, summed over waves.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Stats {
-    pub instructions: u64,
-    /// Those that load, store or update memory of any kind.
-    pub memory: u64,
-    /// Those that move a value between lanes, or between one lane and a scalar.
-    pub cross_lane: u64,
-}
-
-impl std::ops::AddAssign for Stats {
-    #[inline]
-    fn add_assign(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.memory += other.memory;
-        self.cross_lane += other.cross_lane;
-    }
-}
+use crate::schedule::{Progress, Schedule};
+use crate::workgroup::Stop;
+use crate::{Conditions, Fault, FaultKind, Launch, LoadError, MemoryError, Module, Probe, Stats};
 
 /// Memory, and the code loaded into it. The same seed and the same calls give the same results.
 pub struct Device {
@@ -102,7 +84,24 @@ impl Device {
 
     /// Maps and relocates the object's segments. Each load has device variables of its own.
     pub fn load(&mut self, object: &CodeObject<'_>) -> Result<Module, LoadError> {
-        Module::load(object, &mut self.memory)
+        self.load_importing(object, &[])
+    }
+
+    /// Like [`Self::load`], for an object that needs these symbols, at these addresses.
+    pub fn load_importing(&mut self, object: &CodeObject<'_>, imports: &[(&str, u64)]) -> Result<Module, LoadError> {
+        Module::load(object, imports, &mut self.memory)
+    }
+
+    /// Like [`Self::load`], but its kernels stop at each [`Erratum`](crate::Erratum).
+    pub fn load_on_a0(&mut self, object: &CodeObject<'_>) -> Result<Module, LoadError> {
+        let processor = object.target().processor;
+        // Code for the generic target runs on gfx1250 too.
+        if !processor.known_to_llvm_as().has_a0_stepping() {
+            return Err(LoadError::NoSteppings(processor));
+        }
+        let mut module = self.load(object)?;
+        module.is_on_a0 = true;
+        Ok(module)
     }
 
     /// Runs a kernel of a module that this device loaded, until all its workgroups have ended.

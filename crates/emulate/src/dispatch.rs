@@ -2,7 +2,7 @@
 
 use waveport_object::Kernel;
 
-use crate::access::{PRIVATE_BASE, SHARED_BASE};
+use crate::apertures::{PRIVATE_BASE, SHARED_BASE};
 use crate::barrier::GridBarrier;
 use crate::memory::Memory;
 use crate::{Launch, Module};
@@ -111,7 +111,7 @@ impl Dispatch {
         let Launch { grid, block, .. } = self.launch;
         let halves = [PACKET_HEADER, self.dimensions(), block[0] as u16, block[1] as u16, block[2] as u16, 0];
         let words = [grid[0] * block[0], grid[1] * block[1], grid[2] * block[2], self.scratch_size, self.lds_size];
-        let pointers = [descriptor_address, self.kernarg, 0, 0];
+        let pointers = [descriptor_address, self.kernarg, self.launch.packet_tag, 0];
         [
             halves.map(u16::to_le_bytes).as_flattened(),
             words.map(u32::to_le_bytes).as_flattened(),

@@ -6,11 +6,9 @@ use std::sync::Arc;
 
 use waveport_isa::{Decoder, Field, Flag, Inst, Operand};
 use waveport_lift::ir::{Kind, Lifted, Reg};
-use waveport_object::CodeObject;
-use waveport_target::Processor;
 
-use crate::registers::{Home, Layout, Registers, Rows, Slot, lanes_of};
-use crate::{Device, FaultKind, LoadError, Module};
+use crate::registers::{Home, RegisterFile, Registers, Rows, Slot, lanes_of};
+use crate::{Erratum, FaultKind};
 
 const MULTICAST_MASK: u64 = 0xffff;
 /// The bits of M0 that B0 adds to an `addtid` address, and A0 does not.
@@ -19,48 +17,6 @@ const CLUSTER_BARRIER: Operand = Operand::InlineInt(-3);
 /// The unused source of a scaled product's prefix, and its harmless value `v0`.
 const UNUSED_SOURCE: u64 = 0x1ff << 50;
 const FIRST_VGPR: u64 = 0x100 << 50;
-
-/// What goes wrong on A0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Erratum {
-    #[error("a clause may not hold a jump")]
-    JumpInClause,
-    #[error("a cluster load must not multicast, and the low half of M0 is not zero")]
-    ClusterMulticast,
-    #[error("the first signal of a cluster barrier can give a wrong SCC")]
-    FirstSignal,
-    #[error("an access with two addresses corrupts LDS unless they are multiples of {0}")]
-    UnalignedPair(u8),
-    #[error("a tensor load hangs unless its multicast mask is zero")]
-    TensorMulticast,
-    #[error("an `addtid` address takes only 16 bits of M0, and this one needs more")]
-    NarrowM0,
-    #[error("this matrix product does not exist")]
-    MissingProduct,
-    #[error("the scalar unit stalls unless the unused source of a scaled product is `v0`")]
-    ScaleSource,
-    #[error(
-        "it uses a register of a matrix product that is still running: {0} more vector instructions must come between"
-    )]
-    CoExecution(u8),
-    #[error("the clamp bit is ignored, so this converts E4M3 instead of UE5M3")]
-    Ue5m3,
-    #[error("adding to the PC corrupts the wave's state")]
-    PcAddition,
-}
-
-impl Device {
-    /// Like [`Self::load`], but its kernels stop at each [`Erratum`].
-    pub fn load_on_a0(&mut self, object: &CodeObject<'_>) -> Result<Module, LoadError> {
-        match object.target().processor {
-            Processor::GFX1250 | Processor::GFX12_5_GENERIC => {}
-            other => return Err(LoadError::NoSteppings(other)),
-        }
-        let mut module = self.load(object)?;
-        module.is_on_a0 = true;
-        Ok(module)
-    }
-}
 
 /// The errata that do not depend on the wave's state. `code` starts with the instruction.
 pub fn inspect(inst: &Inst, code: &[u8], decoder: Decoder) -> Result<(), Erratum> {
@@ -121,7 +77,7 @@ pub struct Footprint {
 pub struct LastProduct(Option<(Arc<Footprint>, u8)>);
 
 impl Check {
-    pub fn of(inst: &Inst, lifted: &Lifted, layout: Layout) -> Result<Option<Self>, FaultKind> {
+    pub fn of(inst: &Inst, lifted: &Lifted, layout: RegisterFile) -> Result<Option<Self>, FaultKind> {
         let (opcode, name) = (inst.opcode(), inst.opcode().mnemonic());
         let zero = |index: u16, bits, otherwise| Self::Zero { register: Slot(index.into()), bits, otherwise };
         let footprint = Footprint::of(lifted);

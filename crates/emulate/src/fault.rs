@@ -86,7 +86,7 @@ impl Fault {
 
 impl Display for Fault {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let kernel = &self.kernel;
+        let kernel = waveport_object::short_name(&self.kernel);
         match &self.place {
             _ if self.is_refusal() => write!(f, "cannot emulate `{kernel}`")?,
             _ if matches!(self.kind, FaultKind::OutOfBudget(_)) => write!(f, "`{kernel}` was stopped")?,

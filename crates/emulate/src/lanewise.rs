@@ -65,10 +65,10 @@ impl Lanewise {
     fn map(&self, registers: &mut Registers, ty: Type, types: [Type; 4], evaluate: impl Fn([u64; 4]) -> u64) {
         let mut mask = 0;
         for block in 0..registers.layout.blocks as usize {
-            let a = Source::new(registers, &self.args[0], types[0], block);
-            let b = Source::new(registers, &self.args[1], types[1], block);
-            let c = Source::new(registers, &self.args[2], types[2], block);
-            let d = Source::new(registers, &self.args[3], types[3], block);
+            let a = OperandBlock::new(registers, &self.args[0], types[0], block);
+            let b = OperandBlock::new(registers, &self.args[1], types[1], block);
+            let c = OperandBlock::new(registers, &self.args[2], types[2], block);
+            let d = OperandBlock::new(registers, &self.args[3], types[3], block);
             let (mut low, mut high, mut bits) = ([0; BLOCK], [0; BLOCK], 0);
             for lane in 0..BLOCK {
                 let result = evaluate([a.get(lane), b.get(lane), c.get(lane), d.get(lane)]);
@@ -91,14 +91,14 @@ impl Lanewise {
 }
 
 /// One block of an argument.
-struct Source<'a> {
+struct OperandBlock<'a> {
     ty: Type,
     low: &'a Block,
     high: &'a Block,
     bits: u32,
 }
 
-impl<'a> Source<'a> {
+impl<'a> OperandBlock<'a> {
     #[inline(always)]
     fn new(registers: &'a Registers, operand: &Operand, ty: Type, block: usize) -> Self {
         const ZEROS: &Block = &[0; BLOCK];

@@ -1,7 +1,7 @@
 //! What a caller asks for, and whether the kernel and its processor allow it.
 
 use waveport_object::Kernel;
-use waveport_target::{Generation, Processor};
+use waveport_target::Processor;
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
 const MAX_KERNARG_SIZE: u32 = 1 << 20;
@@ -18,6 +18,8 @@ pub struct Launch {
     pub block: [u32; 3],
     /// Bytes of LDS after the kernel's own.
     pub dynamic_lds: u32,
+    /// What the dispatch packet's reserved field holds.
+    pub packet_tag: u64,
     /// The bytes of each explicit argument, in order.
     pub args: Vec<Vec<u8>>,
     /// Makes it a fault to reach a barrier while stores to LDS or global memory are outstanding.
@@ -60,6 +62,7 @@ impl Launch {
             grid,
             block,
             dynamic_lds: 0,
+            packet_tag: 0,
             args,
             require_waits_at_barriers: false,
             require_lds_in_range: true,
@@ -86,7 +89,7 @@ impl Launch {
             return Err(LaunchError::BlockTooLarge { size, limit });
         }
         for (index, axis) in ['x', 'y', 'z'].into_iter().enumerate() {
-            let is_packed = axis != 'x' && processor.generation() >= Generation::Gfx12;
+            let is_packed = axis != 'x' && processor.has_workgroup_ids_in_trap_registers();
             // The packet counts work-items in 32 bits.
             let limit = if is_packed { MAX_PACKED_GRID } else { u32::MAX / self.block[index] };
             if self.grid[index] > limit {

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod apertures;
 mod atomic;
 mod barrier;
 mod cluster;
@@ -13,16 +14,19 @@ mod deadlock;
 mod device;
 mod dispatch;
 mod errata;
+mod erratum;
 mod fault;
 mod float;
 mod garbage;
 mod jitter;
 mod lanewise;
 mod launch;
+mod machine;
 mod matrix;
 mod memory;
 mod module;
 mod probe;
+mod probed_access;
 mod program;
 mod queued;
 mod registers;
@@ -31,13 +35,15 @@ mod scratch;
 mod simd;
 mod waits;
 mod wave;
+mod workgroup;
 
-pub use access::{PRIVATE_BASE, SHARED_BASE};
-pub use device::{Device, Stats};
-pub use errata::Erratum;
+pub use apertures::{PRIVATE_BASE, SHARED_BASE};
+pub use device::Device;
+pub use erratum::Erratum;
 pub use fault::{Fault, FaultKind, Place};
 pub use jitter::Jitter;
 pub use launch::{Launch, LaunchError};
+pub use machine::Stats;
 pub use memory::{FIRST_ADDRESS, MemoryError};
 pub use module::{CodeSection, Function, LoadError, Module, Variable};
 pub use probe::{Conditions, Probe};

@@ -70,10 +70,14 @@ pub struct Module {
 }
 
 impl Module {
-    pub(crate) fn load(object: &CodeObject<'_>, memory: &mut Memory) -> Result<Self, LoadError> {
-        let mut image = Image::new(object.segments())?;
+    pub(crate) fn load(
+        object: &CodeObject<'_>,
+        imports: &[(&str, u64)],
+        memory: &mut Memory,
+    ) -> Result<Self, LoadError> {
+        let mut image = UnmappedSegments::new(object.segments())?;
         let base = memory.reserve(image.size);
-        object.relocations().iter().try_for_each(|relocation| image.relocate(relocation, base))?;
+        object.relocations().iter().try_for_each(|relocation| image.relocate(relocation, base, imports))?;
 
         let of_kind = |kind| object.symbols().iter().filter(move |symbol| symbol.defined && symbol.kind == kind);
         let functions: Vec<_> = of_kind(SymbolKind::Function)
@@ -150,12 +154,12 @@ struct LoadedSegment {
 }
 
 /// The segments, before they are mapped.
-struct Image {
+struct UnmappedSegments {
     segments: Vec<LoadedSegment>,
     size: u64,
 }
 
-impl Image {
+impl UnmappedSegments {
     fn new(segments: &[Segment<'_>]) -> Result<Self, LoadError> {
         let mut sorted: Vec<_> = segments.iter().filter(|segment| segment.memory_size != 0).collect();
         sorted.sort_by_key(|segment| segment.address);
@@ -180,10 +184,11 @@ impl Image {
         })
     }
 
-    fn relocate(&mut self, relocation: &Relocation<'_>, base: u64) -> Result<(), LoadError> {
+    fn relocate(&mut self, relocation: &Relocation<'_>, base: u64, imports: &[(&str, u64)]) -> Result<(), LoadError> {
         let symbol = match relocation.symbol {
             Some(symbol) if symbol.section.is_some() => base.wrapping_add(symbol.address),
             Some(symbol) if symbol.defined => symbol.address,
+            Some(symbol) if let Some(&(_, address)) = imports.iter().find(|(name, _)| *name == symbol.name) => address,
             Some(symbol) if symbol.binding != Binding::Weak => {
                 return Err(LoadError::UndefinedSymbol(symbol.name.to_owned()));
             }

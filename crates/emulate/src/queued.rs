@@ -6,9 +6,10 @@ use waveport_object::Kernel;
 
 use crate::dispatch::Dispatch;
 use crate::launch::validate_segments;
+use crate::machine::Machine;
 use crate::program::Program;
-use crate::schedule::{Progress, Schedule, Stop};
-use crate::wave::Machine;
+use crate::schedule::{Progress, Schedule};
+use crate::workgroup::Stop;
 use crate::{Device, Fault, FaultKind, Launch, Module};
 
 /// The instructions in one share of time: a few milliseconds.

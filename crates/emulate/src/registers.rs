@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use waveport_lift::ir::{Reg, mode};
 use waveport_object::Kernel;
-use waveport_target::{Generation, Processor};
+use waveport_target::Processor;
 
 use crate::FaultKind;
 use crate::float::Mode;
@@ -73,7 +73,7 @@ pub enum Home {
 
 /// The registers that a kernel's descriptor allocates.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct RegisterFile {
     pub processor: Processor,
     /// Blocks in a row.
     pub blocks: u32,
@@ -82,12 +82,12 @@ pub struct Layout {
     accumulators: u32,
 }
 
-impl Layout {
+impl RegisterFile {
     pub fn new(processor: Processor, kernel: &Kernel) -> Self {
         let descriptor = &kernel.descriptor;
         let allocated = descriptor.allocated_vgprs(processor);
         let vgprs = descriptor.accum_offset(processor).map_or(allocated, |offset| offset.min(allocated));
-        let sgprs = if processor.generation() < Generation::Gfx10 {
+        let sgprs = if processor.allocates_sgprs() {
             // The descriptor counts in eights, and hardware allocates in sixteens.
             (8 * ((descriptor.rsrc1 >> 6 & 15) + 1)).next_multiple_of(16)
         } else {
@@ -98,8 +98,7 @@ impl Layout {
             blocks: kernel.wave_size.lanes() / BLOCK as u32,
             sgprs,
             vgprs,
-            // gfx908 has a second file, and allocates as much of it.
-            accumulators: if processor == Processor::GFX908 { allocated } else { allocated - vgprs },
+            accumulators: if processor.has_separate_accumulators() { allocated } else { allocated - vgprs },
         }
     }
 
@@ -154,13 +153,13 @@ impl Layout {
 struct Aligned(Block);
 
 pub struct Registers {
-    pub layout: Layout,
+    pub layout: RegisterFile,
     slots: Vec<u64>,
     blocks: Vec<Aligned>,
 }
 
 impl Registers {
-    pub fn new(layout: Layout, garbage: &mut Garbage) -> Self {
+    pub fn new(layout: RegisterFile, garbage: &mut Garbage) -> Self {
         // Room for the temporaries of most instructions.
         const SPARE: usize = 24;
         let mut words = [0; Slot::FIRST_TEMPORARY.0 as usize + SPARE];
@@ -196,7 +195,7 @@ impl Registers {
     pub fn mode(&self) -> Mode {
         let bits = self[Slot::MODE] as u32;
         // gfx12 has neither bit, and behaves as if they were fixed.
-        let is_fixed = self.layout.processor.generation() >= Generation::Gfx12;
+        let is_fixed = !self.layout.processor.has_ieee_mode();
         Mode(if is_fixed { bits & !mode::IEEE | mode::DX10_CLAMP } else { bits })
     }
 

@@ -8,13 +8,14 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
 use crate::FaultKind;
-use crate::barrier::Barrier;
 use crate::deadlock::Watch;
 use crate::dispatch::Dispatch;
 use crate::launch::volume;
-use crate::program::{Point, Program};
-use crate::registers::{Block, Layout};
-use crate::wave::{Machine, Shared, Wave};
+use crate::machine::Machine;
+use crate::program::Program;
+use crate::registers::{Block, RegisterFile};
+use crate::wave::Wave;
+use crate::workgroup::{Stop, Workgroup};
 
 const FIRST_RESIDENT_WORKGROUPS: usize = 4;
 /// More than any supported processor holds at once.
@@ -29,41 +30,6 @@ const QUIET_ROUND_WEIGHT: u32 = 16;
 
 /// A turn's length is below a random power of two up to this, so that short turns are common but take little time.
 const MAX_TURN_BITS: u32 = 10;
-
-pub struct Stop {
-    pub kind: FaultKind,
-    pub at: Point,
-    pub workgroup: [u32; 3],
-    pub wave: u32,
-}
-
-pub struct Workgroup {
-    pub shared: Shared,
-    /// Those that have not ended.
-    pub waves: Vec<Wave>,
-}
-
-impl Workgroup {
-    fn new(position: u128, layout: Layout, machine: &mut Machine<'_>) -> Self {
-        let [x, y, _] = machine.dispatch.launch.grid.map(u128::from);
-        let id = [position % x, position / x % y, position / (x * y)].map(|id| id as u32);
-        let waves = machine.dispatch.block_of(id).iter().product::<u32>().div_ceil(layout.lanes());
-        let block = if machine.dispatch.launch.require_lds_in_range { 1 } else { layout.processor.lds_block_bytes() };
-        let mut lds = vec![0; machine.dispatch.lds_size.next_multiple_of(block) as usize];
-        machine.garbage.fill_bytes(&mut lds);
-        let first_wave = (position as u64).wrapping_mul(waves.into());
-        Self {
-            shared: Shared { id, lds, barrier: Barrier::new(waves) },
-            waves: (0..waves)
-                .map(|index| Wave::new(index, first_wave.wrapping_add(index.into()), layout, machine))
-                .collect(),
-        }
-    }
-
-    fn stop(&self, wave: &Wave, kind: FaultKind) -> Stop {
-        Stop { kind, at: wave.position(), workgroup: self.shared.id, wave: wave.index }
-    }
-}
 
 /// How a dispatch stands after a share of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +54,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(dispatch: &Dispatch, layout: Layout) -> Self {
+    pub fn new(dispatch: &Dispatch, layout: RegisterFile) -> Self {
         let capacity = capacity(dispatch, layout);
         Self {
             resident: Vec::new(),
@@ -181,7 +147,7 @@ fn random_turn(order: &mut SmallRng) -> u32 {
 }
 
 /// How many workgroups can be resident at once.
-fn capacity(dispatch: &Dispatch, layout: Layout) -> usize {
+fn capacity(dispatch: &Dispatch, layout: RegisterFile) -> usize {
     let waves = dispatch.workgroup_size().div_ceil(layout.lanes()) as usize;
     let registers = layout.first_temporary().0 as usize * size_of::<Block>();
     let bytes = dispatch.lds_size as usize + waves * (registers + (layout.lanes() * dispatch.scratch_size) as usize);

@@ -4,43 +4,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use waveport_lift::ir::{Clock, Input, Reg};
 
-use crate::access::{self, FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE, Spaces};
+use crate::access::{self, Spaces};
+use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
 use crate::barrier::{Barrier, Ticket};
-use crate::dispatch::Dispatch;
 use crate::errata::LastProduct;
-use crate::garbage::Garbage;
-use crate::memory::Memory;
+use crate::machine::Machine;
 use crate::program::{Edge, Exit, Point, Prepared, Program, Step};
-use crate::registers::{Home, Layout, Registers, Slot};
+use crate::registers::{Home, RegisterFile, Registers, Slot};
 use crate::scratch::Scratch;
 use crate::simd::vectorised;
 use crate::waits::{Target, WHOLE, Waits};
-use crate::{FaultKind, Jitter, Module, Probe, Stats, float};
+use crate::{FaultKind, Probe, float};
 
-const CYCLES_PER_INSTRUCTION: u64 = 4;
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
-
-/// What all waves of a dispatch share.
-pub struct Machine<'a> {
-    pub module: &'a Module,
-    pub dispatch: &'a Dispatch,
-    pub memory: &'a mut Memory,
-    pub garbage: &'a mut Garbage,
-    pub probe: Option<&'a mut dyn Probe>,
-    pub jitter: Option<Jitter>,
-    pub stats: Stats,
-    /// Cycles slept, or spent in earlier launches.
-    pub idle_cycles: u64,
-    /// Counts whatever could let a spinning wave leave its loop.
-    pub changes: u64,
-}
-
-impl Machine<'_> {
-    pub fn cycles(&self) -> u64 {
-        self.idle_cycles + CYCLES_PER_INSTRUCTION * self.stats.instructions
-    }
-}
 
 /// What the waves of a workgroup share.
 pub struct Shared {
@@ -80,7 +57,7 @@ pub struct Wave {
 }
 
 impl Wave {
-    pub fn new(index: u32, number: u64, layout: Layout, machine: &mut Machine<'_>) -> Self {
+    pub fn new(index: u32, number: u64, layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
         Self {
             index,
             number,
@@ -154,7 +131,10 @@ impl Wave {
             }
             self.execute(prepared, shared, machine)?;
             has_accessed |= !prepared.counters.is_empty();
-            if has_accessed && machine.dispatch.launch.keep_waves_in_step && matches!(prepared.steps.last(), Some(Step::Wait(..))) {
+            if has_accessed
+                && machine.dispatch.launch.keep_waves_in_step
+                && matches!(prepared.steps.last(), Some(Step::Wait(..)))
+            {
                 self.status = Status::Sleeping;
             }
             let edge = match prepared.exit {

@@ -34,12 +34,7 @@ impl Decoder {
     /// The first decoder for a processor and wave size builds an index, which later ones share.
     pub fn new(processor: Processor, wave: WaveSize) -> Result<Self, UnsupportedProcessor> {
         static INDICES: [OnceLock<Index>; 2 * PROCESSORS.len()] = [const { OnceLock::new() }; _];
-        // LLVM 22 has dropped gfx940 and gfx941, and does not know gfx12-5-generic yet.
-        let listed = match processor {
-            Processor::GFX940 | Processor::GFX941 => Processor::GFX942,
-            Processor::GFX12_5_GENERIC => Processor::GFX1250,
-            _ => processor,
-        };
+        let listed = processor.known_to_llvm_as();
         let position = PROCESSORS.iter().position(|(name, _)| *name == listed.name());
         let position = position.ok_or(UnsupportedProcessor(processor))?;
         let variant = 2 * position + usize::from(wave == WaveSize::W64);

@@ -23,13 +23,15 @@ mod operand;
 mod operands;
 mod print;
 mod sample;
+mod symbol;
 mod tables;
 mod value;
 
 pub use decoder::{DecodeError, Decoder, UnsupportedProcessor};
 pub use inst::Inst;
-pub use listing::{Listing, Symbol, SymbolKind};
+pub use listing::Listing;
 pub use opcode::Opcode;
 pub use operand::{InlineFloat, Operand, Special, ValueType, src_mods};
+pub use symbol::{Symbol, SymbolKind};
 
 include!("generated/names.rs");

@@ -6,28 +6,13 @@ use std::ops::Range;
 use crate::dialect::Dialect;
 use crate::memo::Memo;
 use crate::print::{Context, Text};
-use crate::{Decoder, Field, Flag, Inst};
+use crate::{Decoder, Field, Flag, Inst, Symbol, SymbolKind};
 
 /// Fewer zeros than this are instructions, not padding.
 const SHORTEST_PADDING: usize = 8;
 /// LLVM pads lines to this width and leaves no gap after longer ones. One space stands for the padding here.
 const COMMENT_COLUMN: usize = 60;
 const FLUSH_AT: usize = 60 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Symbol<'a> {
-    pub address: u64,
-    pub name: &'a str,
-    pub kind: SymbolKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SymbolKind {
-    /// A symbol without a type. Branches to it are printed with its name.
-    Label,
-    Data,
-    Function,
-}
 
 /// An executable section and its symbols. Only the lines of instructions start with a tab.
 pub struct Listing<'a> {

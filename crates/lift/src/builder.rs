@@ -4,9 +4,23 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use crate::expr::{Expr, Node};
 use crate::ir::{Args, Flow, Int, Kind, Op, Shape, Type, Value};
 use crate::number::{Class, Number};
+
+/// A constant becomes an operation only when another one uses it.
+#[derive(Clone, Copy)]
+pub(crate) enum Node {
+    Const(u64),
+    Op(Value, Shape),
+}
+
+/// An operation takes its type from its left operand.
+#[derive(Clone, Copy)]
+pub(crate) struct Expr<'a> {
+    pub builder: &'a Builder,
+    pub number: Number,
+    pub node: Node,
+}
 
 pub(crate) struct Builder {
     ops: RefCell<Vec<Op>>,

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 
 use waveport_isa::{Field, Inst, Operand, Special};
-use waveport_target::Generation::{Gfx12, Gfx12_5};
 use waveport_target::WaveSize;
 
 use crate::builder::Builder;
@@ -69,7 +68,10 @@ impl<'a> Wave<'a> {
 
     /// Makes it an instruction that goes through the scalar cache or the message unit.
     pub fn count_as_scalar(&self) {
-        self.count_on(if self.machine.is_from(Gfx12) { Counter::Scalar } else { Counter::Lds }, true);
+        self.count_on(
+            if self.machine.processor.has_split_wait_counters() { Counter::Scalar } else { Counter::Lds },
+            true,
+        );
     }
 
     pub fn lanes(&self) -> u64 {
@@ -231,7 +233,9 @@ impl<'a> Context<'a> {
     /// The first of `count` vector registers, with the field's bank applied.
     pub fn vector_register(&self, field: Field, count: u16) -> u16 {
         let (first, end) = match self.inst.operand(field) {
-            Some(Operand::Vgpr { index, .. } | Operand::VgprHalf { index, .. }) if self.machine.is(Gfx12_5) => {
+            Some(Operand::Vgpr { index, .. } | Operand::VgprHalf { index, .. })
+                if self.machine.processor.has_register_banks() =>
+            {
                 (index + 256 * self.bank(field), Reg::VECTORS)
             }
             Some(Operand::Vgpr { index, .. } | Operand::VgprHalf { index, .. }) => (index, Reg::FIRST_ACCUMULATOR),
@@ -291,7 +295,7 @@ impl<'a> Context<'a> {
     }
 
     fn special(&self, register: Special) -> Expr<'a> {
-        let has_aperture = !self.machine.is(Gfx12_5);
+        let has_aperture = !self.machine.processor.has_global_scratch_addresses();
         match register {
             Special::Null => self.constant(U32, 0),
             Special::Scc => self.scc(),

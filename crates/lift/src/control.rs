@@ -1,7 +1,6 @@
 //! Branches, calls, waits, barriers, messages and hints.
 
 use waveport_isa::{Field, Operand};
-use waveport_target::Generation::{Gfx10, Gfx11, Gfx12};
 
 use crate::Unsupported::{self, NoEquivalent, NotYet};
 use crate::context::{Context, Handler, handler};
@@ -147,13 +146,16 @@ fn wait_for_all(cx: &Context<'_>) {
 /// A count of all ones never blocks, but it holds, since the counter goes no higher. LLVM relies on that.
 fn wait_combined(cx: &Context<'_>) {
     // gfx12 ignores the operand.
-    if cx.machine.is_from(Gfx12) {
+    if cx.machine.processor.has_split_wait_counters() {
         return wait_for_all(cx);
     }
     let counts = cx.imm(Field::Simm16);
-    let (loads, lds) = match cx.machine.is_from(Gfx11) {
+    let (loads, lds) = match cx.machine.processor.has_contiguous_wait_counts() {
         true => (counts >> 10, counts >> 4 & 63),
-        false => (counts & 15 | (counts >> 14) << 4, counts >> 8 & if cx.machine.is(Gfx10) { 63 } else { 15 }),
+        false => (
+            counts & 15 | (counts >> 14) << 4,
+            counts >> 8 & if cx.machine.processor.has_store_counter() { 63 } else { 15 },
+        ),
     };
     cx.builder.effect(Kind::Wait(Counter::Load, loads as u8), &[]);
     cx.builder.effect(Kind::Wait(Counter::Lds, lds as u8), &[]);
@@ -185,7 +187,10 @@ fn barrier(cx: &Context<'_>, kind: Kind, id: Option<i16>) {
 
 fn sleep(cx: &Context<'_>) {
     let duration = cx.imm(Field::Simm16);
-    cx.refuse_if(cx.machine.is_from(Gfx12) && duration & 0x8000 != 0, NotYet("sleeps that last until a wake-up"));
+    cx.refuse_if(
+        cx.machine.processor.has_endless_sleep() && duration & 0x8000 != 0,
+        NotYet("sleeps that last until a wake-up"),
+    );
     cx.builder.effect(Kind::Sleep(duration as u8 & 0x7f), &[]);
 }
 
@@ -199,7 +204,7 @@ fn send(cx: &Context<'_>) {
         INTERRUPT => {
             cx.builder.effect(Kind::InterruptIf, &[cx.builder.constant(BIT, 1), cx.read(Reg::Scalar(Reg::M0))])
         }
-        message => cx.refuse_if(!cx.machine.is_from(Gfx11) || message != DEALLOCATE_VGPRS, MESSAGES),
+        message => cx.refuse_if(!cx.machine.processor.can_free_vgprs() || message != DEALLOCATE_VGPRS, MESSAGES),
     }
 }
 

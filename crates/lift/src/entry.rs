@@ -1,7 +1,6 @@
 //! The state in which the hardware starts a wave.
 
 use waveport_object::{Kernel, UserSgpr};
-use waveport_target::Generation::{Gfx9, Gfx12, Gfx12_5};
 
 use crate::Unsupported::{NoEquivalent, NotYet, Undefined};
 use crate::context::Wave;
@@ -19,7 +18,7 @@ pub(crate) fn lift(wave: &Wave<'_>, kernel: &Kernel) {
     preloaded_arguments(wave, kernel);
     system_registers(wave, kernel);
 
-    if wave.machine.is(Gfx12_5) {
+    if wave.machine.processor.has_clusters() {
         (Reg::FIRST_HIDDEN..Reg::SCALARS).for_each(|register| wave.write_scalars(register, wave.constant(U32, 0)));
     }
 
@@ -40,7 +39,7 @@ pub(crate) fn lift(wave: &Wave<'_>, kernel: &Kernel) {
         | flag(descriptor.fp16_overflow(), mode::HALF_OVERFLOW_CLAMPS);
     wave.write(Reg::Mode, wave.constant(U32, mode.into()));
 
-    let has_fallback = wave.machine.is(Gfx9) && descriptor.kernarg_preload_length() != 0;
+    let has_fallback = wave.machine.processor.has_preload_fallback() && descriptor.kernarg_preload_length() != 0;
     wave.flow.set(Flow::Jump(kernel.entry.wrapping_add(if has_fallback { PRELOAD_FALLBACK_BYTES } else { 0 })));
 }
 
@@ -87,11 +86,11 @@ fn system_registers(wave: &Wave<'_>, kernel: &Kernel) {
     let (descriptor, processor) = (&kernel.descriptor, wave.machine.processor);
     let id = |axis| wave.input(Input::WorkgroupId(axis));
     wave.refuse_if(descriptor.enable_workgroup_info(), NotYet("workgroup info registers"));
-    if wave.machine.is(Gfx12_5) {
+    if wave.machine.processor.has_clusters() {
         // ttmp6 places the workgroup in its cluster.
         wave.write_scalars(Reg::FIRST_TTMP + 6, wave.constant(U32, 0));
     }
-    if wave.machine.is_from(Gfx12) {
+    if wave.machine.processor.has_workgroup_ids_in_trap_registers() {
         wave.write_scalars(Reg::FIRST_TTMP + 7, id(1) & 0xffff | id(2) << 16);
         wave.write_scalars(Reg::FIRST_TTMP + 8, wave.input(Input::WaveIndex) << 25);
         return wave.write_scalars(Reg::FIRST_TTMP + 9, id(0));

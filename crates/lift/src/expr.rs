@@ -2,24 +2,10 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Shl, Shr, Sub};
 
-use crate::builder::Builder;
-use crate::ir::{Float, Int, Kind, Predicate, Relations, Shape, Type, Value};
+pub(crate) use crate::builder::Expr;
+use crate::builder::Node;
+use crate::ir::{Float, Int, Kind, Predicate, Relations, Shape, Type};
 use crate::number::{BIT, Class, Number};
-
-/// A constant becomes an operation only when another one uses it.
-#[derive(Clone, Copy)]
-pub(crate) enum Node {
-    Const(u64),
-    Op(Value, Shape),
-}
-
-/// An operation takes its type from its left operand.
-#[derive(Clone, Copy)]
-pub(crate) struct Expr<'a> {
-    pub builder: &'a Builder,
-    pub number: Number,
-    pub node: Node,
-}
 
 /// A right operand: an expression, or a Rust number that takes the type of the left one.
 pub(crate) trait Like<'a>: Copy {

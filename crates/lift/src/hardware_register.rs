@@ -1,7 +1,6 @@
 //! MODE and the other hardware registers, and the state that changes which registers an instruction names.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx9, Gfx10, Gfx11, Gfx12, Gfx12_5};
 
 use crate::Unsupported::{self, NoEquivalent, NotYet};
 use crate::context::{Context, Handler, handler};
@@ -67,17 +66,20 @@ fn selection(cx: &Context<'_>) -> (u64, u64, u64) {
 fn get(cx: &Context<'_>) {
     let (register, offset, mask) = selection(cx);
     let Indexing { relative, banks, .. } = cx.indexing.get();
-    let whole = match (register, cx.machine.processor.generation()) {
-        (MODE, Gfx12_5) => cx.read(Reg::Mode) | u64::from(banks.rotate_left(2)) << BANK_SHIFT,
-        (MODE, _) => cx.read(Reg::Mode) | if relative == 0 { 0 } else { INDEXING_BIT },
-        (IB_STS2, Gfx12_5) if mask & !CLUSTER_BITS == 0 => cx.constant(U32, 0),
-        (APERTURES, Gfx9 | Gfx10 | Gfx11) => {
+    let processor = cx.machine.processor;
+    let whole = match register {
+        MODE if processor.has_register_banks() => cx.read(Reg::Mode) | u64::from(banks.rotate_left(2)) << BANK_SHIFT,
+        MODE => cx.read(Reg::Mode) | if relative == 0 { 0 } else { INDEXING_BIT },
+        IB_STS2 if processor.has_clusters() && mask & !CLUSTER_BITS == 0 => cx.constant(U32, 0),
+        APERTURES if processor.has_aperture_register() => {
             cx.input(Input::SharedBase).high() & 0xffff_0000 | cx.input(Input::PrivateBase).high() >> 16
         }
-        (FLAT_SCRATCH_LOW | FLAT_SCRATCH_HIGH, Gfx10) => cx.read(flat_scratch(register)),
-        (CYCLES_LOW, Gfx10 | Gfx11) => clock(cx, Clock::Cycles).low() & 0xf_ffff,
-        (CYCLES_LOW, Gfx12 | Gfx12_5) => clock(cx, Clock::Cycles).low(),
-        (CYCLES_HIGH, Gfx12 | Gfx12_5) => clock(cx, Clock::Cycles).high(),
+        FLAT_SCRATCH_LOW | FLAT_SCRATCH_HIGH if processor.has_flat_scratch_register() => {
+            cx.read(flat_scratch(register))
+        }
+        CYCLES_LOW if processor.has_short_cycle_register() => clock(cx, Clock::Cycles).low() & 0xf_ffff,
+        CYCLES_LOW if processor.has_cycle_register_pair() => clock(cx, Clock::Cycles).low(),
+        CYCLES_HIGH if processor.has_cycle_register_pair() => clock(cx, Clock::Cycles).high(),
         _ => return cx.refuse(OTHER_REGISTERS),
     };
     cx.set_scalar(Field::Sdst, (whole & mask) >> offset);
@@ -86,8 +88,9 @@ fn get(cx: &Context<'_>) {
 fn set<'a>(cx: &Context<'a>, value: Expr<'a>) {
     let (register, offset, mask) = selection(cx);
     let placed = value << offset;
-    match (register, cx.machine.processor.generation()) {
-        (MODE, Gfx12_5) => {
+    let processor = cx.machine.processor;
+    match register {
+        MODE if processor.has_register_banks() => {
             // Whatever field it names, the immediate form takes the banks from bits 19:12 of its constant.
             match value.as_constant() {
                 Some(bits) if cx.has(Field::Imm) => set_banks(cx, ((bits >> BANK_SHIFT) as u8).rotate_right(2)),
@@ -95,15 +98,17 @@ fn set<'a>(cx: &Context<'a>, value: Expr<'a>) {
             }
             blend(cx, Reg::Mode, mask & !BANK_BITS, placed);
         }
-        (MODE, Gfx9) => {
+        MODE if processor.has_register_indexing_mode() => {
             let may_turn_on = (placed & (mask & (INDEXING_BIT | SKIP_BIT))).as_constant() != Some(0);
             let may_turn_off = mask & INDEXING_BIT != 0 && cx.indexing.get().relative != 0;
             cx.refuse_if(may_turn_on || may_turn_off, NotYet("writes to the indexing and skipping bits of MODE"));
             blend(cx, Reg::Mode, mask, placed);
         }
-        (MODE, _) => blend(cx, Reg::Mode, mask, placed),
-        (FLAT_SCRATCH_LOW | FLAT_SCRATCH_HIGH, Gfx10) => blend(cx, flat_scratch(register), mask, placed),
-        (SCHEDULING_MODE, Gfx12 | Gfx12_5) => {}
+        MODE => blend(cx, Reg::Mode, mask, placed),
+        FLAT_SCRATCH_LOW | FLAT_SCRATCH_HIGH if processor.has_flat_scratch_register() => {
+            blend(cx, flat_scratch(register), mask, placed)
+        }
+        SCHEDULING_MODE if processor.has_scheduling_mode() => {}
         _ => cx.refuse(OTHER_REGISTERS),
     }
 }

@@ -33,7 +33,7 @@ mod vector;
 
 use waveport_isa::{Decoder, Inst};
 use waveport_object::Kernel;
-use waveport_target::{Generation, Processor, TargetId, WaveSize};
+use waveport_target::{Processor, TargetId, WaveSize};
 
 use context::{Context, Wave};
 use ir::{Indexing, Lifted};
@@ -54,16 +54,6 @@ struct Machine {
     wave: WaveSize,
     /// With SRAM ECC on, a 16-bit load zeroes the other half of its register.
     has_sram_ecc: bool,
-}
-
-impl Machine {
-    fn is(self, generation: Generation) -> bool {
-        self.processor.generation() == generation
-    }
-
-    fn is_from(self, generation: Generation) -> bool {
-        self.processor.generation() >= generation
-    }
 }
 
 impl Lifter {

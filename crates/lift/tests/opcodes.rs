@@ -16,10 +16,6 @@ const REFUSED: &str = "_ld_scale swmmac_bf16f32 tensor_save tensor_stop buffer_s
 const ONLY_BEFORE_GFX1250: &str = "wmma_f32_16x16x16 wmma_f16_16x16x16 wmma_bf16_16x16x16 wmma_i32_16x16x16 \
     swmmac_f32_16x16x32 swmmac_f16_16x16x32 swmmac_bf16_16x16x32 swmmac_i32_16x16x32 x32_iu4 x64_iu4 _format_";
 
-/// These lift only with a few values of a field, which a sample seldom has, or only on some processors.
-const PARTICULAR: &str = "s_trap s_sendmsg s_sendmsg_rtn_b32 s_sendmsg_rtn_b64 s_barrier_signal s_barrier_wait \
-    ds_append ds_consume global_load_tr_b64 global_load_tr_b128";
-
 const SEEDS: u64 = 12;
 const PATIENCE: u64 = 2000;
 
@@ -46,10 +42,29 @@ fn lifts(lifter: &Lifter, wave: WaveSize, inst: &Inst, indexing: Indexing) -> bo
     }
 }
 
+/// Traps, messages and barriers lift only with a few values of their operand, which a sample seldom has.
+fn lifts_with_some_small_operand(lifter: &Lifter, wave: WaveSize, opcode: Opcode) -> bool {
+    let mut bytes = opcode.sample(&lifter.decoder(), 0).unwrap();
+    bytes.extend([0; 4]);
+    (0..=u8::MAX).any(|operand| {
+        bytes[0] = operand;
+        if opcode.has(waveport_isa::Flag::Sopp) {
+            bytes[1] = if operand == u8::MAX { operand } else { 0 };
+        }
+        let inst = lifter.decoder().decode(&bytes).ok().filter(|inst| inst.opcode() == opcode);
+        inst.is_some_and(|inst| lifts(lifter, wave, &inst, Indexing::default()))
+    })
+}
+
 fn only_the_listed_families_are_refused(target: &str, wave: WaveSize, seeds: u64) {
     let (lifter, generation) = (lifter(target, wave), target.parse::<TargetId>().unwrap().processor.generation());
     let parts = REFUSED.split(' ').chain(ONLY_BEFORE_GFX1250.split(' ').filter(|_| generation == Generation::Gfx12_5));
     let is_listed = |name| parts.clone().any(|part| format!("_{name}").contains(part));
+    // gfx12 leaves append counters undefined, and its transposing loads are not lifted for wave64.
+    let is_absent = |name: &str| {
+        let is_transposing = name.starts_with("global_load_tr_") && wave == WaveSize::W64;
+        generation >= Generation::Gfx12 && (is_transposing || ["ds_append", "ds_consume"].contains(&name))
+    };
     let mut by_mnemonic = BTreeMap::new();
     for opcode in lifter.decoder().opcodes().filter(|&opcode| !is_graphics(opcode)) {
         let has_lifted = by_mnemonic.entry((opcode.mnemonic(), opcode.dual_mnemonic())).or_insert(false);
@@ -67,10 +82,12 @@ fn only_the_listed_families_are_refused(target: &str, wave: WaveSize, seeds: u64
             };
             lifts(&lifter, wave, &inst, indexing);
         }
-        assert!(!is_listed || !*has_lifted, "{} lifts, but is listed as refused", opcode.mnemonic());
-        *has_lifted |= PARTICULAR.split(' ').any(|name| name == opcode.mnemonic());
+        assert!(!(is_listed || is_absent(opcode.mnemonic())) || !*has_lifted, "{} lifts, but is listed as refused", opcode.mnemonic());
+        if !*has_lifted && !is_listed && !is_absent(opcode.mnemonic()) {
+            *has_lifted = lifts_with_some_small_operand(&lifter, wave, opcode);
+        }
     }
-    by_mnemonic.retain(|(name, _), has_lifted| !*has_lifted && !is_listed(name));
+    by_mnemonic.retain(|(name, _), has_lifted| !*has_lifted && !is_listed(name) && !is_absent(name));
     assert!(by_mnemonic.is_empty(), "these never lift on {target}: {:?}", by_mnemonic.keys());
 }
 

@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
-use rmp::decode::{read_array_len, read_map_len, read_str_from_slice};
+use rmp::decode::read_str_from_slice;
 use rustc_hash::FxHashMap;
 
 use crate::elf::Elf;
 use crate::kernel::KernelReader;
 use crate::metadata::{self, Document, KERNELS_KEY};
+use crate::scanner::Scanner;
 use crate::{CodeObject, Error, Kernel, Symbol};
 
 pub struct Catalog<'a> {
@@ -27,7 +28,7 @@ impl<'a> Catalog<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let (mut listed, mut document) = (Vec::new(), Document::default());
         let mut object = CodeObject::without_metadata(bytes)?;
-        for note in metadata::notes(&Elf::parse(bytes)?)? {
+        for (_, note) in metadata::notes(&Elf::parse(bytes)?)? {
             for (key, value) in fields(note).ok_or_else(malformed)? {
                 match key {
                     KERNELS_KEY => list_kernels(value, &mut listed).ok_or_else(malformed)?,
@@ -73,64 +74,22 @@ fn malformed() -> Error {
     Error::Metadata("it is not a map with an array of kernels that each have a `.symbol`".into())
 }
 
-fn list_kernels<'a>(mut array: &'a [u8], listed: &mut Vec<Entry<'a>>) -> Option<()> {
-    for _ in 0..read_array_len(&mut array).ok()? {
-        let (start, mut symbol) = (array, None);
-        for _ in 0..read_map_len(&mut array).ok()? {
-            let (key, value) = (take(&mut array)?, take(&mut array)?);
-            symbol = symbol.or((key.get(1..) == Some(b".symbol")).then_some(value));
+fn list_kernels<'a>(array: &'a [u8], listed: &mut Vec<Entry<'a>>) -> Option<()> {
+    let mut scanner = Scanner::new(array);
+    for _ in 0..scanner.array()? {
+        let (start, mut symbol) = (scanner.at, None);
+        for _ in 0..scanner.map()? {
+            let (key, value) = (scanner.key()?, scanner.encoded_value()?);
+            symbol = symbol.or((key == b".symbol").then_some(value));
         }
         let (symbol, _) = read_str_from_slice(symbol?).ok()?;
-        listed.push(Entry { symbol, metadata: &start[..start.len() - array.len()], kernel: OnceLock::new() });
+        listed.push(Entry { symbol, metadata: &array[start..scanner.at], kernel: OnceLock::new() });
     }
     Some(())
 }
 
-/// Those of a map, with each value still encoded.
-fn fields(mut map: &[u8]) -> Option<Vec<(&str, &[u8])>> {
-    let count = read_map_len(&mut map).ok()?;
-    (0..count).map(|_| Some((read_str_from_slice(take(&mut map)?).ok()?.0, take(&mut map)?))).collect()
-}
-
-/// Splits off the first value without decoding it, which is some fifty times as fast.
-fn take<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (mut end, mut pending) = (0, 1);
-    while pending > 0 {
-        let (&tag, after) = rest.get(end..)?.split_first()?;
-        let number = |size| Some(after.get(..size)?.iter().fold(0, |all, &byte: &u8| all << 8 | usize::from(byte)));
-        let (bytes, items) = match tag {
-            0x00..=0x7f | 0xc0..=0xc3 | 0xe0.. => (0, 0),
-            0x80..=0x8f => (0, 2 * usize::from(tag & 15)),
-            0x90..=0x9f => (0, usize::from(tag & 15)),
-            0xa0..=0xbf => (usize::from(tag & 31), 0),
-            0xc4 | 0xd9 => (1 + number(1)?, 0),
-            0xc5 | 0xda => (2 + number(2)?, 0),
-            0xc6 | 0xdb => (4 + number(4)?, 0),
-            // Extensions have a byte for their type.
-            0xc7..=0xc9 => (1 + (1 << (tag - 0xc7)) + number(1 << (tag - 0xc7))?, 0),
-            0xd4..=0xd8 => (1 + (1 << (tag - 0xd4)), 0),
-            0xca..=0xd3 => (1 << (tag & 3), 0),
-            0xdc | 0xdd => (2 << (tag & 1), number(2 << (tag & 1))?),
-            0xde | 0xdf => (2 << (tag & 1), 2 * number(2 << (tag & 1))?),
-        };
-        (end, pending) = (end + 1 + bytes, pending - 1 + items);
-    }
-    rest.split_off(..end)
-}
-
-#[test]
-fn a_value_of_each_kind_and_size_is_taken_whole_and_no_part_of_one_is() {
-    use rmpv::Value;
-    let mut values = vec![Value::Nil, true.into(), 1.5_f32.into(), 1.5_f64.into()];
-    values.extend([0, 7, 8, 16, 32].into_iter().flat_map(|bits| [1_i64 << bits, -1 << bits].map(Value::from)));
-    for size in [0, 1, 2, 3, 4, 8, 16, 32, 300, 70_000] {
-        values.extend([Value::from("a".repeat(size)), Value::Binary(vec![1; size]), Value::Ext(1, vec![1; size])]);
-        values.extend([Value::Array(vec!["a".into(); size]), Value::Map(vec![("a".into(), 300.into()); size])]);
-    }
-    for value in values {
-        let mut bytes = Vec::new();
-        rmpv::encode::write_value(&mut bytes, &value).unwrap();
-        assert_eq!(take(&mut &[&bytes[..], &[0xa1]].concat()[..]), Some(&bytes[..]));
-        assert_eq!(take(&mut &bytes[..bytes.len() - 1]), None);
-    }
+/// The fields of a map, with each value still encoded.
+fn fields(map: &[u8]) -> Option<Vec<(&str, &[u8])>> {
+    let mut scanner = Scanner::new(map);
+    (0..scanner.map()?).map(|_| Some((str::from_utf8(scanner.key()?).ok()?, scanner.encoded_value()?))).collect()
 }

@@ -1,7 +1,7 @@
+//! A parsed code object: its sections, symbols, relocations and kernels.
+
 use std::sync::OnceLock;
 
-use object::LittleEndian as LE;
-use object::elf::{ET_DYN, ET_REL};
 use object::read::elf::FileHeader;
 use rmpv::Value;
 use waveport_target::TargetId;
@@ -39,15 +39,7 @@ impl<'a> CodeObject<'a> {
     }
 
     pub(crate) fn without_metadata(bytes: &'a [u8]) -> Result<Self, Error> {
-        let elf = Elf::parse(bytes)?;
-        match elf.header.e_type(LE) {
-            ET_DYN => {}
-            ET_REL => return Err(Error::Relocatable),
-            other => return Err(Error::Malformed(format!("its ELF type is {other}, not a shared object"))),
-        }
-        if elf.section_table.is_empty() {
-            return Err(Error::Malformed("it has no section table".into()));
-        }
+        let elf = Elf::parse_loadable(bytes)?;
         Ok(Self {
             bytes,
             target: elf::target(elf.header)?,
@@ -93,6 +85,12 @@ impl<'a> CodeObject<'a> {
     /// Indexed by ELF section number, so the null section comes first.
     pub fn sections(&self) -> &[Section<'a>] {
         &self.sections
+    }
+
+    /// The loaded section that holds an address.
+    pub fn section_at(&self, address: u64) -> Option<&Section<'a>> {
+        let holds = |section: &&Section<'_>| address.checked_sub(section.address).is_some_and(|at| at < section.size);
+        self.sections.iter().filter(|section| section.allocated).find(holds)
     }
 
     pub fn segments(&self) -> &[Segment<'a>] {

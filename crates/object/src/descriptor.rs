@@ -1,6 +1,6 @@
 //! The kernel descriptor: how the hardware starts a kernel's waves.
 
-use waveport_target::{Generation, Processor, WaveSize};
+use waveport_target::{Processor, WaveSize};
 
 /// The fields of a kernel's `.kd` symbol. The remaining bytes are reserved and zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -145,7 +145,7 @@ impl Descriptor {
 
     /// All user SGPRs, preloaded kernargs included. System SGPRs start at this register.
     pub fn user_sgpr_count(&self, processor: Processor) -> u32 {
-        bits(self.rsrc2, 1, if processor.generation() >= Generation::Gfx12_5 { 6 } else { 5 })
+        bits(self.rsrc2, 1, if processor.has_32_user_sgprs() { 6 } else { 5 })
     }
 
     /// In dwords.
@@ -182,10 +182,7 @@ impl Descriptor {
     }
 
     pub fn wave_size(&self, processor: Processor) -> WaveSize {
-        match processor.generation() {
-            Generation::Gfx10 | Generation::Gfx11 | Generation::Gfx12 if !self.wave32() => WaveSize::W64,
-            _ => processor.default_wave_size(),
-        }
+        if processor.has_wave64() && !self.wave32() { WaveSize::W64 } else { processor.default_wave_size() }
     }
 
     pub fn uses_dynamic_stack(&self) -> bool {
@@ -215,12 +212,12 @@ impl Descriptor {
 
     /// False from gfx12 on, which has no such mode and uses the bit for something else.
     pub fn dx10_clamp(&self, processor: Processor) -> bool {
-        processor.generation() < Generation::Gfx12 && bit(self.rsrc1, 21)
+        processor.has_ieee_mode() && bit(self.rsrc1, 21)
     }
 
     /// False from gfx12 on, which has no such mode and uses the bit for something else.
     pub fn ieee(&self, processor: Processor) -> bool {
-        processor.generation() < Generation::Gfx12 && bit(self.rsrc1, 23)
+        processor.has_ieee_mode() && bit(self.rsrc1, 23)
     }
 
     /// Whether an overflowing f16 result is clamped to the largest finite value.
@@ -230,12 +227,7 @@ impl Descriptor {
 
     /// The vector registers that each lane gets. With unified registers this includes the AGPRs.
     pub fn allocated_vgprs(&self, processor: Processor) -> u32 {
-        let granule = match self.wave_size(processor) {
-            _ if processor.generation() >= Generation::Gfx12_5 => 16,
-            _ if processor.has_unified_registers() => 8,
-            WaveSize::W32 => 8,
-            WaveSize::W64 => 4,
-        };
+        let granule = processor.vgpr_granule(self.wave_size(processor));
         (bits(self.rsrc1, 0, 6) + 1) * granule
     }
 

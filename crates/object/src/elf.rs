@@ -101,6 +101,17 @@ impl<'a> Elf<'a> {
         Ok(Self { bytes, header, section_table, names: NameBudget::for_file(bytes.len()) })
     }
 
+    /// Also requires what a loader needs: a shared object with a section table.
+    pub fn parse_loadable(bytes: &'a [u8]) -> Result<Self, Error> {
+        let elf = Self::parse(bytes)?;
+        match elf.header.e_type(LE) {
+            elf::ET_DYN if elf.section_table.is_empty() => Err(Error::Malformed("it has no section table".into())),
+            elf::ET_DYN => Ok(elf),
+            elf::ET_REL => Err(Error::Relocatable),
+            other => Err(Error::Malformed(format!("its ELF type is {other}, not a shared object"))),
+        }
+    }
+
     pub fn name(&self, name: &'a [u8]) -> Result<&'a str, Error> {
         self.names.spend(name.len())?;
         str::from_utf8(name).map_err(|_| Error::Malformed(format!("the name `{}` is not UTF-8", name.escape_ascii())))

@@ -1,3 +1,5 @@
+//! The faults that a code object can have.
+
 /// Why some bytes cannot be read as a code object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {

@@ -1,5 +1,6 @@
 //! The MessagePack document in `NT_AMDGPU_METADATA` notes.
 
+use memchr::memmem;
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 use rmpv::Value;
@@ -33,7 +34,7 @@ impl Document {
     /// The linker keeps one note for each input file or LTO partition. Their kernels and `printf` formats add up.
     pub fn read(elf: &Elf<'_>) -> Result<Self, Error> {
         let mut document = Self::default();
-        for note in notes(elf)? {
+        for (_, note) in notes(elf)? {
             let Value::Map(fields) = decode(note)? else { return Err(Error::Metadata("it is not a map".into())) };
             fields.into_iter().try_for_each(|(key, value)| document.merge_field(key, value))?;
         }
@@ -61,13 +62,14 @@ impl Document {
     }
 }
 
-pub(crate) fn notes<'a>(elf: &Elf<'a>) -> Result<Vec<&'a [u8]>, Error> {
+/// Each metadata document, with the index of its section.
+pub(crate) fn notes<'a>(elf: &Elf<'a>) -> Result<Vec<(usize, &'a [u8])>, Error> {
     let mut found = Vec::new();
-    for section in elf.section_table.iter() {
+    for (index, section) in elf.section_table.enumerate() {
         let Some(mut notes) = section.notes(LE, elf.bytes)? else { continue };
         while let Some(note) = notes.next()? {
             if note.name() == NOTE_OWNER && note.n_type(LE) == NT_AMDGPU_METADATA {
-                found.push(note.desc());
+                found.push((index.0, note.desc()));
             }
         }
     }
@@ -98,4 +100,11 @@ pub fn metadata_note(metadata: &Value) -> Vec<u8> {
         note.resize(note.len().next_multiple_of(NOTE_ALIGN), 0);
     }
     note
+}
+
+/// What follows each occurrence of `text` in the metadata. A search is much faster than a walk, and is exact for an
+/// encoded key, which starts with a byte that no name holds.
+pub(crate) fn after<'a>(elf: &Elf<'a>, text: &[u8]) -> Result<Vec<&'a [u8]>, Error> {
+    let in_note = |(_, note): (usize, &'a [u8])| memmem::find_iter(note, text).map(move |at| &note[at + text.len()..]);
+    Ok(notes(elf)?.into_iter().flat_map(in_note).collect())
 }

@@ -35,7 +35,7 @@ fn list(introduction: &str, candidates: &[String]) -> String {
 impl Kernel {
     /// The C++ name with its parameter list, or `None` if the symbol does not demangle.
     pub fn demangled_name(&self) -> Option<String> {
-        print(&self.parse_name()?, DemangleOptions::new())
+        print(&parse(&self.name)?, DemangleOptions::new())
     }
 
     /// Whether `name` is this kernel's symbol, with or without `.kd`, or its demangled name, with or without the
@@ -56,13 +56,44 @@ impl Kernel {
         let without_spaces = |text: &str| text.replace(' ', "");
         // Every kernel returns void.
         let wanted = without_spaces(name.strip_prefix("void ").unwrap_or(name));
-        self.parse_name().and_then(|symbol| print(&symbol, options)).is_some_and(|it| without_spaces(&it) == wanted)
+        parse(&self.name).and_then(|symbol| print(&symbol, options)).is_some_and(|it| without_spaces(&it) == wanted)
     }
+}
 
-    fn parse_name(&self) -> Option<cpp_demangle::Symbol<&str>> {
-        // Without the prefix, a plain name such as `f` would demangle as a type.
-        self.name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(self.name.as_str()).ok())?
+fn parse(symbol: &str) -> Option<cpp_demangle::Symbol<&str>> {
+    // Without the prefix, a plain name such as `f` would demangle as a type.
+    symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())?
+}
+
+/// A kernel's name as messages show it. A long symbol is demangled and loses its parameters and template arguments,
+/// and then, if need be, its middle. Control characters are escaped.
+pub fn short_name(symbol: &str) -> String {
+    const LIMIT: usize = 72;
+    let demangled = || print(&parse(symbol)?, DemangleOptions::new().no_return_type().no_params());
+    let name = (symbol.len() > LIMIT).then(demangled).flatten().map(|name| without_template_arguments(&name));
+    let characters: Vec<char> = name.as_deref().unwrap_or(symbol).escape_debug().collect();
+    match characters.len() > LIMIT {
+        true => characters[..LIMIT / 2]
+            .iter()
+            .chain(&['…'])
+            .chain(&characters[characters.len() - LIMIT / 2 + 1..])
+            .collect(),
+        false => characters.into_iter().collect(),
     }
+}
+
+fn without_template_arguments(name: &str) -> String {
+    let (mut short, mut depth) = (String::new(), 0_usize);
+    for character in name.chars() {
+        short.extend((depth == 0).then_some(character));
+        match (character, depth) {
+            ('<', 0) => (depth, short) = (1, short + "…>"),
+            ('<', _) => depth += 1,
+            ('>', _) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    short
 }
 
 fn print(symbol: &cpp_demangle::Symbol<&str>, options: DemangleOptions) -> Option<String> {
@@ -125,4 +156,13 @@ impl LookupError {
             symbols.into_iter().map(str::to_owned).partition(|symbol| symbol.to_lowercase().contains(stem));
         Self::Unknown { name: name.to_owned(), candidates: if similar.is_empty() { others } else { similar } }
     }
+}
+
+#[test]
+fn a_long_name_is_shortened_for_messages() {
+    let sort = "_ZN7rocprim6detail17block_sort_kernelINS0_22wrapped_sort_config_v2IiNS_10empty_typeEEEPiS5_EEvT0_T1_jj";
+    assert_eq!(short_name(sort), "rocprim::detail::block_sort_kernel<…>");
+    assert_eq!(short_name("_Z5scalePf"), "_Z5scalePf");
+    assert_eq!(short_name(&format!("Cijk{}WG16", "_MT".repeat(200))).chars().count(), 72);
+    assert_eq!(short_name("a\nb"), "a\\nb");
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use waveport_isa::{Decoder, Inst};
 
-use crate::elf::Extent;
 use crate::encode::{Binary, LITERAL, LITERAL64, NOP, Unary, inline, scalar_destination, sopp};
+use waveport_object::editor::{ElfEditor, Extent};
+use waveport_target::WaveSize;
 
 /// How many instructions may lie between `s_get_pc_i64` and the jump that uses it.
 const LONGEST_PC_SEQUENCE: usize = 10;
@@ -43,6 +44,14 @@ pub struct PcValue {
     pub flow: Option<Flow>,
 }
 
+/// The upper halves of a scaled product's two prefixes.
+pub const BLOCKS_OF_32: u32 = 0xcc35;
+pub const BLOCKS_OF_16: u32 = 0xcc3a;
+
+pub fn is_scale_prefix(word: u32) -> bool {
+    matches!(word >> 16, BLOCKS_OF_32 | BLOCKS_OF_16)
+}
+
 /// The opcode of an instruction in the format of tensor moves.
 fn image_opcode(word: u32) -> Option<u32> {
     (word >> 26 == 0b11_0100).then_some(word >> 14 & 0xff)
@@ -54,6 +63,12 @@ pub fn is_tensor_load(word: u32) -> bool {
 }
 
 impl<'a> Code<'a> {
+    /// The input's code as it now stands, without the pool.
+    pub fn of(editor: &'a ElfEditor) -> Self {
+        let decoder = Decoder::new(editor.processor, WaveSize::W32).expect("only processors of version 12.5 get here");
+        Self::new(&editor.bytes, editor.text(), editor.other_code(), decoder)
+    }
+
     pub fn new(bytes: &'a [u8], text: Extent, others: &'a [Extent], decoder: Decoder) -> Self {
         Self { bytes, text, others, decoder }
     }

@@ -1,5 +1,10 @@
+//! Why a rewrite fails or is refused.
+
 use std::collections::TryReserveError;
 use std::fmt;
+
+use waveport_object::editor::EditError;
+use waveport_object::{Location, short_name};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -24,14 +29,6 @@ pub struct Refusal {
     pub reason: &'static str,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Location {
-    pub section: String,
-    /// From the start of the section.
-    pub offset: u64,
-    pub instruction: String,
-}
-
 /// Why a site is refused.
 pub(crate) type Reason = &'static str;
 
@@ -43,10 +40,6 @@ pub(crate) struct Obstacle {
 }
 
 impl Error {
-    pub(crate) fn malformed(problem: impl fmt::Display) -> Self {
-        Self::InvalidObject(waveport_object::Error::Malformed(problem.to_string()).to_string())
-    }
-
     pub(crate) fn refused(function: Option<String>, reason: Reason) -> Self {
         Self::Refused(Box::new(Refusal { function, location: None, reason }))
     }
@@ -55,6 +48,16 @@ impl Error {
 impl From<TryReserveError> for Error {
     fn from(_: TryReserveError) -> Self {
         Self::OutOfMemory
+    }
+}
+
+impl From<EditError> for Error {
+    fn from(error: EditError) -> Self {
+        match error {
+            EditError::Invalid(error) => error.into(),
+            EditError::Impossible(reason) => Self::refused(None, reason),
+            EditError::OutOfMemory(error) => error.into(),
+        }
     }
 }
 
@@ -67,11 +70,11 @@ impl From<waveport_object::Error> for Error {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.function {
-            Some(name) => write!(f, "cannot rewrite `{name}`")?,
+            Some(name) => write!(f, "cannot rewrite `{}`", short_name(name))?,
             None => f.write_str("cannot rewrite the code object")?,
         }
-        if let Some(Location { section, offset, instruction }) = &self.location {
-            write!(f, "\n  at {section}+{offset:#x}: {instruction}")?;
+        if let Some(location) = &self.location {
+            write!(f, "\n  at {location}")?;
         }
         write!(f, "\n  {}", self.reason)
     }

@@ -6,10 +6,11 @@ use object::{LittleEndian as LE, elf};
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_object::{Descriptor, NameBudget};
 
-use crate::elf::metadata::{KernelEntry, Metadata};
-use crate::elf::{Image, has_flag};
+use crate::code::Code;
 use crate::encode::ENTRY_PREFIX;
 use crate::{Counts, Entry, Error, FunctionReport, Report};
+use waveport_object::editor::{ElfEditor, has_flag};
+use waveport_object::editor::{KernelEntry, MetadataFields};
 
 pub const VGPR_GRANULE: u32 = 16;
 const ENTRY_FIELD: Range<usize> = 16..24;
@@ -71,13 +72,13 @@ impl Kernel {
     }
 
     /// Points the descriptor in the file to another entry.
-    pub fn store_entry(&self, image: &mut Image, address: u64) {
+    pub fn store_entry(&self, image: &mut ElfEditor, address: u64) {
         let distance = address.wrapping_sub(self.descriptor_address);
         image.bytes[self.descriptor_offset..][ENTRY_FIELD].copy_from_slice(&distance.to_le_bytes());
     }
 
     /// Writes the three fields that a rewrite changes, and leaves the reserved bytes as they are.
-    fn store_descriptor(&self, image: &mut Image) {
+    fn store_descriptor(&self, image: &mut ElfEditor) {
         let mut descriptor = self.descriptor;
         if self.needed_vgprs > self.allocated_vgprs() {
             descriptor.rsrc1 = descriptor.rsrc1 & !VGPR_FIELD | (self.needed_vgprs.div_ceil(VGPR_GRANULE) - 1);
@@ -92,14 +93,14 @@ impl Kernel {
 pub struct Kernels {
     /// In the order of their bodies.
     pub all: Vec<Kernel>,
-    metadata: Metadata,
+    metadata: MetadataFields,
 }
 
 impl Kernels {
-    pub fn read(image: &Image) -> Result<Self, Error> {
-        let metadata = Metadata::read(image)?;
+    pub fn read(image: &ElfEditor) -> Result<Self, Error> {
+        let metadata = MetadataFields::read(image)?;
         let entries: FxHashMap<_, _> = metadata.kernels.iter().map(|it| (&image.bytes[it.name.clone()], it)).collect();
-        let (code, mut seen, mut all) = (image.code(), FxHashSet::default(), Vec::new());
+        let (code, mut seen, mut all) = (Code::of(image), FxHashSet::default(), Vec::new());
         let names = NameBudget::for_file(image.bytes.len());
         for (table, symbol) in image.symbols() {
             let (address, section) = (symbol.st_value.get(LE), symbol.st_shndx.get(LE));
@@ -153,7 +154,7 @@ impl Kernels {
     }
 
     /// Writes the descriptors and the metadata. Counts only rise.
-    pub fn store(&self, image: &mut Image, retags: bool) -> Result<(), Error> {
+    pub fn store(&self, image: &mut ElfEditor, retags: bool) -> Result<(), Error> {
         let mut edits = Vec::new();
         for kernel in &self.all {
             kernel.store_descriptor(image);
@@ -176,7 +177,7 @@ impl Kernels {
         // Two descriptors of one name share an entry, which takes the greater count.
         edits.sort_unstable_by(|a, b| (a.0.start, &b.1).cmp(&(b.0.start, &a.1)));
         edits.dedup_by_key(|(range, _)| range.start);
-        self.metadata.store(image, edits)
+        Ok(self.metadata.store(image, edits)?)
     }
 
     pub fn describe(self, report: &mut Report) {
@@ -187,7 +188,7 @@ impl Kernels {
 }
 
 /// With its offset in the file.
-fn read_descriptor(image: &Image, section: usize, address: u64) -> Option<(usize, Descriptor)> {
+fn read_descriptor(image: &ElfEditor, section: usize, address: u64) -> Option<(usize, Descriptor)> {
     let header = image.sections.get(section)?;
     let extent = image.extent(section);
     let end = address.checked_sub(extent.address)?.checked_add(Descriptor::SIZE as u64)?;

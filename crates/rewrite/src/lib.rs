@@ -9,7 +9,6 @@
 mod analysis;
 mod body;
 mod code;
-mod elf;
 mod encode;
 mod entry;
 mod error;
@@ -19,15 +18,16 @@ mod patch;
 mod place;
 mod report;
 mod request;
+mod scan;
 mod scratch;
 
-pub use error::{Error, Location, Refusal};
+pub use error::{Error, Refusal};
 pub use report::{Counts, Entry, Family, FunctionReport, Report, Routes};
 pub use request::{Isa, Options, Request, Stepping};
 
-use elf::Image;
 use kernels::Kernels;
 use request::Trampolines;
+use waveport_object::editor::ElfEditor;
 
 #[derive(Debug)]
 pub struct Rewritten {
@@ -58,7 +58,13 @@ impl Request {
         if self.is_copy() {
             return Ok(Rewritten { bytes, report });
         }
-        let mut image = Image::parse(bytes)?;
+        let mut image = ElfEditor::parse(bytes)?;
+        if !image.processor.needs_entry_prefix() {
+            let processor = image.processor;
+            return Err(Error::InvalidObject(format!(
+                "the code object is for {processor}, which is not of version 12.5"
+            )));
+        }
         let mut kernels = Kernels::read(&image)?;
         if image.text().size == 0 {
             image.require_no_code(!kernels.is_empty())?;
@@ -66,7 +72,7 @@ impl Request {
         }
 
         if self.trampolines == Some(Trampolines::DisplacementOrStubs) && entry::displace(&mut image, &kernels)? {
-            image = Image::parse(image.bytes)?;
+            image = ElfEditor::parse(image.bytes)?;
             kernels = Kernels::read(&image)?.displaced_from(&kernels);
         }
         if let Some(patches) = self.patches {

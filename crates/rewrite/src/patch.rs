@@ -3,17 +3,19 @@
 use crate::analysis::Analysis;
 use crate::analysis::functions::Names;
 use crate::analysis::survey::Survey;
-use crate::elf::Image;
+use crate::code::Code;
 use crate::error::Obstacle;
 use crate::families::{self, Plan};
 use crate::kernels::{Kernel, Kernels};
 use crate::place::{Failure, Placer};
 use crate::request::Patches;
 use crate::scratch::{Demand, Scratch, WholeObject};
-use crate::{Counts, Error, FunctionReport, Location, Refusal, Report};
+use crate::{Counts, Error, FunctionReport, Refusal, Report};
+use waveport_object::Location;
+use waveport_object::editor::ElfEditor;
 
-pub fn run(image: &mut Image, kernels: &mut Kernels, patches: Patches, report: &mut Report) -> Result<(), Error> {
-    let mut survey = Survey::new(image, &kernels.all, patches)?;
+pub fn run(image: &mut ElfEditor, kernels: &mut Kernels, patches: Patches, report: &mut Report) -> Result<(), Error> {
+    let mut survey = crate::scan::survey(image, &kernels.all, patches)?;
     match patch_all(image, &mut survey, &mut kernels.all, patches, report) {
         Ok(()) => Ok(()),
         Err(Failure::Other(error)) => Err(error),
@@ -22,7 +24,7 @@ pub fn run(image: &mut Image, kernels: &mut Kernels, patches: Patches, report: &
 }
 
 fn patch_all(
-    image: &mut Image,
+    image: &mut ElfEditor,
     survey: &mut Survey,
     kernels: &mut [Kernel],
     patches: Patches,
@@ -41,7 +43,7 @@ fn patch_all(
             continue;
         }
         let mut scratch = Scratch::new(&function, kernels, object);
-        let analysis = Analysis::new(image.code(), survey, &function);
+        let analysis = Analysis::new(Code::of(image), survey, &function);
         let plan = Plan::new(&analysis, &mut scratch, patches)?;
         let liveness = Placer::needs_liveness(image, &function, &plan, &scratch).then(|| analysis.into_liveness());
         plan.edits.iter().for_each(|&(address, word)| image.write(address, [word]));
@@ -69,8 +71,8 @@ fn patch_all(
     Ok(())
 }
 
-fn check_other_code(image: &Image) -> Result<(), Obstacle> {
-    let code = image.code();
+fn check_other_code(image: &ElfEditor) -> Result<(), Obstacle> {
+    let code = Code::of(image);
     let mut instructions = image.other_code().iter().flat_map(|extent| code.linear(extent.addresses()));
     match instructions.find(|&(address, word)| families::is_unpatched(code, address, word)) {
         Some((address, _)) => Err(Obstacle { address, reason: "it is a site outside .text, where nothing is patched" }),
@@ -79,8 +81,8 @@ fn check_other_code(image: &Image) -> Result<(), Obstacle> {
 }
 
 /// `instruction` is the site's text, if the site has since been overwritten.
-fn refusal(image: &Image, survey: &Survey, obstacle: Obstacle, instruction: Option<String>) -> Error {
-    let (Obstacle { address, reason }, code) = (obstacle, image.code());
+fn refusal(image: &ElfEditor, survey: &Survey, obstacle: Obstacle, instruction: Option<String>) -> Error {
+    let (Obstacle { address, reason }, code) = (obstacle, Code::of(image));
     let function = survey.function_at(address).map(|index| Names::new(image).of(image, &survey.functions[index]));
     let location = code.extent_of(address).map(|extent| Location {
         section: String::from_utf8_lossy(image.section_name(&image.sections[extent.section])).into_owned(),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use waveport_target::{Generation, Processor, TargetId};
+use waveport_target::{Processor, TargetId};
 
 use crate::Error;
 
@@ -56,7 +56,7 @@ pub(crate) enum Trampolines {
 impl Options {
     /// Takes `stub_symbols` from the environment.
     pub fn from_environment(entry_trampolines: bool, strict: bool) -> Self {
-        Self { entry_trampolines, strict, stub_symbols: waveport_settings::is_on(STUB_SYMBOLS) }
+        Self { entry_trampolines, strict, stub_symbols: waveport_process::settings::is_on(STUB_SYMBOLS) }
     }
 }
 
@@ -90,10 +90,10 @@ impl FromStr for Isa {
         }
         let target: TargetId = others.join(":").parse().map_err(|error| invalid(&error))?;
         let processor = target.processor;
-        if processor.generation() != Generation::Gfx12_5 {
+        if !processor.needs_entry_prefix() {
             return Err(invalid(&format_args!("only gfx125x and gfx12-5-generic are rewritten, not {processor}")));
         }
-        if stepping.is_some() && processor != Processor::GFX1250 {
+        if stepping.is_some() && !processor.has_a0_stepping() {
             return Err(invalid(&format_args!("{processor} has no {STEPPING_FEATURE} feature")));
         }
         Ok(Self { target, stepping })
@@ -122,7 +122,7 @@ impl Request {
         }
         let steppings = (source.stepping.unwrap_or(Stepping::B0), target.stepping.unwrap_or(Stepping::A0));
         let patches = match steppings {
-            _ if from != Processor::GFX1250 => None,
+            _ if !from.has_a0_stepping() => None,
             (Stepping::B0, Stepping::A0) => Some(Patches::ForA0),
             (_, Stepping::B0) if options.strict => Some(Patches::StrictB0),
             _ => None,

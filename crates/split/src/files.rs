@@ -22,7 +22,7 @@ pub fn map(path: &Path) -> io::Result<Mmap> {
 
 pub(crate) fn create_parent(path: &Path) -> Result<()> {
     // This would bring back a temporary folder that a signal has just removed.
-    waveport_cleanup::halt_if_stopping();
+    waveport_process::cleanup::halt_if_stopping();
     path.parent().map_or(Ok(()), fs::create_dir_all).at(path)
 }
 

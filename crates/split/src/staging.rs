@@ -32,7 +32,7 @@ impl Staging {
                 }
             }
             let folder = tempfile::Builder::new().prefix(NAME_START).tempdir_in(output)?;
-            waveport_cleanup::remove_on_signal(folder.path());
+            waveport_process::cleanup::remove_on_signal(folder.path());
             io::Result::Ok(Self { _claim: lock(folder.path())?, folder, output: output.to_owned() })
         };
         create().at(output)

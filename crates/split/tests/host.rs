@@ -104,7 +104,7 @@ impl Machine {
         self.write("fat", fat);
         self.shell("rm -rf in out tree; mkdir -p in/p tree; cp fat in/p; echo p > in/artifact_manifest.txt");
         let options = artifact::Options { output: path("out"), ..Default::default() };
-        artifact::split(&artifact::Artifact { folder: path("in"), name: "a".into() }, &options).unwrap();
+        artifact::split(&artifact::Artifact::new(path("in"), "a".into()), &options).unwrap();
         self.shell(&format!("cp -r out/*/p/. tree; {change} tree/fat"));
         Ok(unsplit(&path("tree/fat"))?.0)
     }

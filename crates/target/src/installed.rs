@@ -32,7 +32,7 @@ fn target(properties: &str) -> Option<TargetId> {
 /// The version has two decimal digits each for the minor number and the stepping, where the name has a hexadecimal one.
 fn processor(properties: &str) -> Option<Processor> {
     let version: u32 = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version "))?.parse().ok()?;
-    Processor::from_name(&format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100))
+    Processor::from_version([version / 10000, version / 100 % 100, version % 100])
 }
 
 #[test]

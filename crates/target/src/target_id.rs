@@ -39,7 +39,7 @@ impl TargetId {
         let feature = |supported: bool, setting: Option<bool>| setting.map_or(supported.into(), |on| 2 + u32::from(on));
         let xnack = feature(self.processor.supports_xnack(), self.xnack);
         let sramecc = feature(self.processor.supports_sramecc(), self.sramecc);
-        let generic_version = u32::from(self.processor.generic() == Some(self.processor));
+        let generic_version = u32::from(self.processor.is_generic());
         u32::from(self.processor.elf_machine()) | xnack << 8 | sramecc << 10 | generic_version << 24
     }
 

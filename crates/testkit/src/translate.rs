@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use waveport_object::{CodeObject, Kernel};
 use waveport_target::Processor;
-use waveport_translate::{Llvm, Timings, Translation, Translator};
+use waveport_translate::{Llvm, Translation, Translator};
 
 /// The targets on which gfx1250's code is tested in full.
 pub const PACKED_TARGETS: [Processor; 2] = [Processor::GFX942, Processor::GFX950];
@@ -27,12 +27,9 @@ pub fn try_translate(
     let object = CodeObject::parse(code).expect("the code object is malformed");
     let keep_files_in = std::env::var_os(KEEP_VARIABLE).map(PathBuf::from);
     let translator = Translator {
-        llvm: &LLVM,
-        target: target.into(),
         always_interleave,
         keep_files_in: keep_files_in.as_deref(),
-        timings: &Timings::default(),
-        progress: &|_| {},
+        ..Translator::new(&LLVM, target.into())
     };
     let kernels: Vec<&Kernel> = object.kernels().iter().filter(|kernel| is_wanted(kernel)).collect();
     translator.translate(&object, &kernels).unwrap_or_else(|error| panic!("{error}"))

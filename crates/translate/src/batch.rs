@@ -2,16 +2,16 @@
 
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rmpv::Value;
 use waveport_object::Kernel;
 use waveport_target::WaveSize;
 
 use crate::emit::{self, Definition};
 use crate::error::Refused;
+use crate::link::Compiled;
 use crate::llvm::LlvmError;
-use crate::source::Source;
+use crate::source::SourceObject;
 use crate::timing::Phase;
 use crate::{Error, Outcome, Translator, kernel, link};
 
@@ -26,10 +26,7 @@ const BATCHES: u64 = 12;
 pub struct Batch {
     /// For each kernel, in order.
     pub outcomes: Vec<Outcome>,
-    pub objects: Vec<PathBuf>,
-    /// The metadata entries of the translated kernels, in order.
-    pub metadata: Vec<Value>,
-    pub uses_image: bool,
+    pub compiled: Compiled,
 }
 
 /// How much work a kernel is, in the unit of progress reports.
@@ -53,9 +50,14 @@ pub fn split<'a, 'b>(kernels: &'a [&'b Kernel]) -> Vec<&'a [&'b Kernel]> {
 }
 
 /// `stem` names the batch's temporary files.
-pub fn run(translator: &Translator<'_>, source: &Source<'_>, kernels: &[&Kernel], stem: &Path) -> Result<Batch, Error> {
+pub fn run(
+    translator: &Translator<'_>,
+    source: &SourceObject<'_>,
+    kernels: &[&Kernel],
+    stem: &Path,
+) -> Result<Batch, Error> {
     if let Some(folder) = stem.parent().filter(|_| translator.keep_files_in.is_none()) {
-        waveport_cleanup::remove_on_signal(folder);
+        waveport_process::cleanup::remove_on_signal(folder);
     }
     let mut batch = Batch::default();
     let mut lowered = Vec::new();
@@ -95,7 +97,7 @@ impl Batch {
     fn compile(
         &mut self,
         translator: &Translator<'_>,
-        source: &Source<'_>,
+        source: &SourceObject<'_>,
         kernels: &[Lowered<'_>],
         stem: &Path,
     ) -> Result<(), Error> {
@@ -105,9 +107,11 @@ impl Batch {
         match (compile_module(translator, source, wave, definitions, &object), kernels) {
             (Ok(()), _) => {
                 let sources: Vec<_> = kernels.iter().map(|it| (it.kernel, it.definition.stack_bytes)).collect();
-                self.metadata.extend(link::take_metadata(&object, &sources)?);
-                self.uses_image |= kernels.iter().any(|lowered| lowered.definition.uses_image);
-                self.objects.push(object);
+                let mut bytes = fs::read(&object).map_err(LlvmError::from)?;
+                self.compiled.metadata.take_from(&mut bytes, &sources).map_err(Error::unusable)?;
+                fs::write(&object, bytes).map_err(LlvmError::from)?;
+                self.compiled.uses_image |= kernels.iter().any(|lowered| lowered.definition.uses_image);
+                self.compiled.objects.push(object);
             }
             (Err(error @ LlvmError::Failed { .. }), [only]) => {
                 // An `llc` that fails on no kernel at all is broken, and the kernel is not to blame.
@@ -127,7 +131,7 @@ impl Batch {
 
 fn compile_module<'a>(
     translator: &Translator<'_>,
-    source: &Source<'_>,
+    source: &SourceObject<'_>,
     wave: WaveSize,
     definitions: impl Iterator<Item = &'a Definition>,
     object: &Path,

@@ -1,12 +1,12 @@
 //! Why a kernel is refused, and why a whole translation fails.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::Display;
 
-use waveport_object::{CodeObject, Kernel};
+use waveport_object::{Kernel, Location, Refusal};
 use waveport_target::Processor;
 
 use crate::llvm::LlvmError;
-use crate::source::{Source, section_at};
+use crate::source::SourceObject;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -17,23 +17,6 @@ pub enum Error {
     Refused(String),
     #[error(transparent)]
     Llvm(#[from] LlvmError),
-}
-
-/// Why one kernel has no faithful translation.
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    /// The section, the offset and the instruction, if one instruction is the cause.
-    pub location: Option<String>,
-    pub reason: String,
-}
-
-impl Display for Refusal {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.location {
-            Some(location) => write!(f, "at {location}: {}", self.reason),
-            None => f.write_str(&self.reason),
-        }
-    }
 }
 
 /// A [`Refusal`] whose instruction has not been looked up.
@@ -51,20 +34,23 @@ impl Refused {
         Self { address: None, reason: reason.to_string() }
     }
 
-    pub fn locate(self, source: &Source<'_>, kernel: &Kernel) -> Refusal {
+    pub fn locate(self, source: &SourceObject<'_>, kernel: &Kernel) -> Refusal {
         let decoder = source.lifter_for(kernel.wave_size).as_ref().unwrap_or(&source.lifter).decoder();
-        let describe = |address| {
+        let locate = |address| {
             let inst = source.object.code_at(address).and_then(|code| decoder.decode(code).ok());
-            let place = place(source.object, address);
-            inst.map_or(place.clone(), |inst| format!("{place}: {inst}"))
+            let section = source.object.section_at(address);
+            Location {
+                section: section.map_or("", |section| section.name).to_owned(),
+                offset: address - section.map_or(0, |section| section.address),
+                instruction: inst.map(|inst| inst.to_string()).unwrap_or_default(),
+            }
         };
-        Refusal { location: self.address.map(describe), reason: self.reason }
+        Refusal { kernel: Some(kernel.name.clone()), location: self.address.map(locate), reason: self.reason }
     }
 }
 
-fn place(object: &CodeObject<'_>, address: u64) -> String {
-    match section_at(object, address) {
-        Some(section) => format!("{}+{:#x}", section.name, address - section.address),
-        None => format!("{address:#x}"),
+impl Error {
+    pub(crate) fn unusable(problem: impl Display) -> Self {
+        Self::Refused(format!("LLVM's output is unusable: {problem}"))
     }
 }

@@ -16,7 +16,7 @@ use crate::passes::{
     waits, yields,
 };
 use crate::recover::Program;
-use crate::source::Source;
+use crate::source::SourceObject;
 use crate::ssa::{Function, Node};
 use crate::timing::Phase;
 use crate::{Mode, Translator, build, private_lds, recover};
@@ -29,7 +29,7 @@ const MAX_KERNARG_BYTES: u32 = 1 << 20;
 /// The kernel's SSA form is written to `listing_folder`, if there is one.
 pub fn run(
     translator: &Translator<'_>,
-    source: &Source<'_>,
+    source: &SourceObject<'_>,
     kernel: &Kernel,
     listing_folder: Option<&Path>,
 ) -> Result<(Definition, Mode), Refused> {
@@ -37,6 +37,7 @@ pub fn run(
     let pairing = Pairing::new(source.object.target().processor, translator.target.processor, kernel.wave_size)?;
     let without_turns = if pairing.packs() { Mode::Packed } else { Mode::Direct };
     check_launch(kernel)?;
+    let is_cautious = translator.cautious_kernels.contains(&kernel.name);
     let program = timings.time(Phase::Recover, || recover::run(source, kernel))?;
     if program.only_traps() {
         return Ok((emit::stub(kernel, pairing.target), without_turns));
@@ -59,7 +60,7 @@ pub fn run(
         let polls = polls::run(&function, &loops);
         barriers::run(&mut function, &polls)?;
         let regions = match pairing.packs() {
-            true => yields::run(&mut function, &variances, &loops, &polls, translator.always_interleave),
+            true => yields::run(&mut function, &variances, &loops, &polls, translator.always_interleave || is_cautious),
             false => Vec::new(),
         };
         Ok((demand, lane_branches, variances, regions))
@@ -84,7 +85,7 @@ pub fn run(
     }
     let running = running.map_err(|fault| Refused::kernel(format!("a fault in waveport was caught: {fault}")))?;
 
-    let context = Context { source, kernel: &kernel, static_lds, variances: &variances, pairing, running };
+    let context = Context { source, kernel: &kernel, static_lds, variances: &variances, pairing, running, is_cautious };
     let definition = timings.time(Phase::Emit, || emit::run(&function, &context));
     Ok((definition, if regions.is_empty() { without_turns } else { Mode::Interleaved }))
 }

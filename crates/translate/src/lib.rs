@@ -8,6 +8,7 @@ mod emit;
 mod error;
 mod formula;
 mod graph;
+mod image;
 mod kernel;
 pub mod lds_pool;
 mod link;
@@ -17,7 +18,6 @@ mod pairing;
 mod passes;
 mod private_lds;
 mod recover;
-mod retag;
 mod route;
 mod source;
 mod ssa;
@@ -27,23 +27,33 @@ mod widen;
 use std::path::Path;
 
 use rayon::prelude::*;
-use waveport_object::{CodeObject, Kernel};
+use serde::{Deserialize, Serialize};
+use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_target::{Processor, TargetId};
 
 pub use batch::weight;
-pub use emit::IMAGE_SYMBOL;
-pub use error::{Error, Refusal};
-use link::Data;
-pub use link::image_start;
+pub use error::Error;
+pub use image::{IMAGE_SYMBOL, image_start};
 pub use llvm::{Llvm, LlvmError};
-pub use retag::retag;
 pub use route::{Route, best_source, route};
-use source::Source;
-use timing::Phase;
-pub use timing::Timings;
+use source::SourceObject;
+pub use timing::{Phase, Timings};
+
+/// Where the output keeps its data and its LDS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Form {
+    /// It has a copy of the source's data, and loads like any code object.
+    Standalone,
+    /// It has no data, so that kernels that are translated apart can share one copy. Its loader must define
+    /// [`IMAGE_SYMBOL`] as the address of [`image_start`] in a loaded copy of the source.
+    SharingData,
+    /// As [`Self::SharingData`], but all LDS, static and dynamic, lies in the pool that the loader defines as
+    /// [`lds_pool::SYMBOL`]. A launch asks for the output's own LDS and no more.
+    LdsInMemory,
+}
 
 /// How the source's waves share the target's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
     /// Two source waves in each target wave, which never wait for each other.
     Packed,
@@ -63,7 +73,8 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Debug)]
+/// What became of one kernel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     /// The kernel's symbol.
     pub name: String,
@@ -79,6 +90,9 @@ pub struct Translation {
 pub struct Translator<'a> {
     pub llvm: &'a Llvm,
     pub target: TargetId,
+    pub form: Form,
+    /// The symbols of the kernels that get no optimisation, neither LLVM's nor the removal of yield points.
+    pub cautious_kernels: &'a [String],
     /// Keeps every yield point, instead of removing those that analysis shows to be needless.
     pub always_interleave: bool,
     /// An existing folder in which the LLVM IR and the other intermediate files are left.
@@ -92,60 +106,51 @@ pub fn check_pair(from: Processor, to: Processor) -> Result<(), Error> {
     route(from.into(), to.into()).map(drop).ok_or(Error::UnsupportedPair { from, to })
 }
 
-/// The first of an object's kernels that was compiled as a placeholder for another processor.
-pub fn first_without_body<'a>(object: &'a CodeObject<'a>) -> Option<&'a Kernel> {
-    /// A placeholder has at most a prologue, so larger kernels need not be decoded.
+/// Those of an object's `kernels` that were compiled as stubs, because their code is for other processors.
+pub fn without_body<'a>(object: &CodeObject<'_>, kernels: &[&'a Kernel]) -> Vec<&'a Kernel> {
+    /// A stub has at most a prologue, so larger kernels need not be decoded.
     const MAX_BYTES: u64 = 512;
-    let source = Source::new(object, false).ok()?;
-    let mut small = object.kernels().iter().filter(|kernel| kernel.code_size <= MAX_BYTES);
-    small.find(|kernel| recover::run(&source, kernel).is_ok_and(|program| program.only_traps()))
+    let mut small: Vec<&Kernel> = kernels.iter().copied().filter(|kernel| kernel.code_size <= MAX_BYTES).collect();
+    let source = (!small.is_empty()).then(|| SourceObject::new(object, false).ok()).flatten();
+    small.retain(|kernel| source.as_ref().is_some_and(|it| recover::run(it, kernel).is_ok_and(|it| it.only_traps())));
+    small
 }
 
-impl Translator<'_> {
-    /// Translates `kernels`, which belong to `object`, on every core.
+impl<'a> Translator<'a> {
+    /// One that makes a standalone code object, and reports neither its times nor its progress.
+    pub fn new(llvm: &'a Llvm, target: TargetId) -> Self {
+        static UNREAD: Timings = Timings::new();
+        Self {
+            llvm,
+            target,
+            form: Form::Standalone,
+            cautious_kernels: &[],
+            always_interleave: false,
+            keep_files_in: None,
+            timings: &UNREAD,
+            progress: &|_| {},
+        }
+    }
+
+    /// Translates `kernels`, which belong to `object`. A single kernel starts no thread, and more use rayon's pool.
     pub fn translate(&self, object: &CodeObject<'_>, kernels: &[&Kernel]) -> Result<Translation, Error> {
-        self.translate_with(object, kernels, Data::Copied, false)
-    }
-
-    /// The output has none of the source's data, so kernels that are translated apart can share one copy. Its loader
-    /// must define [`IMAGE_SYMBOL`] as the address of [`image_start`] in a loaded copy of `object`.
-    pub fn translate_importing_image(
-        &self,
-        object: &CodeObject<'_>,
-        kernels: &[&Kernel],
-    ) -> Result<Translation, Error> {
-        self.translate_with(object, kernels, Data::Imported, false)
-    }
-
-    /// Like [`Self::translate_importing_image`], but all LDS, static and dynamic, lies in the pool that the loader
-    /// defines as [`lds_pool::SYMBOL`]. A launch asks for the output's own LDS and no more.
-    pub fn translate_with_lds_in_memory(
-        &self,
-        object: &CodeObject<'_>,
-        kernels: &[&Kernel],
-    ) -> Result<Translation, Error> {
-        self.translate_with(object, kernels, Data::Imported, true)
-    }
-
-    fn translate_with(
-        &self,
-        object: &CodeObject<'_>,
-        kernels: &[&Kernel],
-        data: Data,
-        lds_in_memory: bool,
-    ) -> Result<Translation, Error> {
         check_pair(object.target().processor, self.target.processor)?;
-        let source = Source::new(object, lds_in_memory).map_err(|error| Error::Refused(error.to_string()))?;
+        let source = SourceObject::new(object, self.form == Form::LdsInMemory);
+        let source = source.map_err(|error| Error::Refused(error.to_string()))?;
         let parent = self.keep_files_in.map_or_else(std::env::temp_dir, Path::to_owned);
         let mut folder = tempfile::Builder::new().prefix("waveport").tempdir_in(parent).map_err(LlvmError::from)?;
         folder.disable_cleanup(self.keep_files_in.is_some());
 
-        let batches = batch::split(kernels).into_par_iter().with_max_len(1).enumerate();
-        let batches = batches
-            .map(|(number, kernels)| batch::run(self, &source, kernels, &folder.path().join(number.to_string())));
-        let mut batches = batches.collect::<Result<Vec<_>, _>>()?;
-        let kernels = batches.iter_mut().flat_map(|batch| std::mem::take(&mut batch.outcomes)).collect();
-        let bytes = self.timings.time(Phase::Link, || link::run(self, object, batches, data, folder.path()))?;
-        Ok(Translation { bytes, kernels })
+        let run = |(number, kernels): (usize, &[&Kernel])| {
+            batch::run(self, &source, kernels, &folder.path().join(number.to_string()))
+        };
+        let batches: Result<Vec<_>, Error> = match batch::split(kernels) {
+            batches if batches.len() < 2 => batches.into_iter().enumerate().map(run).collect(),
+            batches => batches.into_par_iter().with_max_len(1).enumerate().map(run).collect(),
+        };
+        let (outcomes, compiled): (Vec<_>, _) =
+            batches?.into_iter().map(|batch| (batch.outcomes, batch.compiled)).unzip();
+        let bytes = self.timings.time(Phase::Link, || link::run(self, object, compiled, folder.path()))?;
+        Ok(Translation { bytes, kernels: outcomes.into_iter().flatten().collect() })
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use waveport_target::{Generation, TargetId, WaveSize};
+use waveport_target::{TargetId, WaveSize};
 
 pub const MIN_VERSION: u32 = 22;
 /// Distributions name LLVM's programs after their release. This many releases are tried.
@@ -42,8 +42,8 @@ const LLC_FLAGS: &[&str] = &[
 
 #[derive(Debug, thiserror::Error)]
 pub enum LlvmError {
-    #[error("translation needs `llc` and `ld.lld` from LLVM {MIN_VERSION} or later, and they were not found")]
-    Missing,
+    #[error("translation needs `llc` and `ld.lld` from LLVM {MIN_VERSION} or later, and they were not found\n  looked in {}", list(.0))]
+    Missing(Vec<PathBuf>),
     #[error("translation needs LLVM {MIN_VERSION} or later, but {} is from LLVM {version}", path.display())]
     TooOld { path: PathBuf, version: u32 },
     #[error("{} failed: {message}", program.display())]
@@ -56,10 +56,14 @@ pub enum LlvmError {
     Io(#[from] io::Error),
 }
 
+fn list(folders: &[PathBuf]) -> String {
+    folders.iter().map(|folder| folder.display().to_string()).collect::<Vec<_>>().join(", ")
+}
+
 impl LlvmError {
     /// What to do about an LLVM that is missing or too old.
     pub fn help(&self) -> Option<String> {
-        matches!(self, Self::Missing | Self::TooOld { .. }).then(|| {
+        matches!(self, Self::Missing(_) | Self::TooOld { .. }).then(|| {
             format!(
                 "on Debian or Ubuntu, run `apt-get install llvm-{MIN_VERSION} lld-{MIN_VERSION}`, \
                  or set {FOLDER_VARIABLE} to the folder that holds the two programs"
@@ -78,7 +82,7 @@ impl Llvm {
     pub fn find() -> Result<Self, LlvmError> {
         let releases = (MIN_VERSION..MIN_VERSION + RELEASES_TRIED).map(|release| format!("-{release}"));
         let suffixes: Vec<String> = releases.chain([String::new()]).collect();
-        let mut failure = LlvmError::Missing;
+        let mut failure = LlvmError::Missing(Self::folders());
         for folder in Self::folders() {
             for suffix in &suffixes {
                 let [llc, lld] = ["llc", "ld.lld"].map(|name| folder.join(format!("{name}{suffix}")));
@@ -102,7 +106,7 @@ impl Llvm {
         if let Some(folder) = env::var_os(FOLDER_VARIABLE) {
             return vec![folder.into()];
         }
-        let home = waveport_settings::value("HOTSWAP_HOME").map(|home| Path::new(&home).join("llvm-tools"));
+        let home = waveport_process::settings::value("HOTSWAP_HOME").map(|home| Path::new(&home).join("llvm-tools"));
         let staged = env::current_exe().ok().map(|program| program.with_file_name("llvm-tools"));
         let rocm = env::var_os("ROCM_PATH").map_or(PathBuf::from("/opt/rocm"), PathBuf::from).join("llvm/bin");
         let path = env::var_os("PATH").unwrap_or_default();
@@ -119,7 +123,7 @@ impl Llvm {
     ) -> Result<(), LlvmError> {
         let mut llc = command(&self.llc);
         llc.args(LLC_FLAGS).arg(format!("-mcpu={}", target.processor));
-        if target.processor.generation() >= Generation::Gfx10 {
+        if target.processor.has_workgroup_processors() {
             // A source may rely on its workgroup sharing one cache, as it does only within a compute unit.
             llc.arg(format!("-mattr=+cumode,+wavefrontsize{}", wave.lanes()));
         }
@@ -151,9 +155,10 @@ fn version(llc: &Path) -> Option<u32> {
 
 fn run(command: &mut Command) -> Result<(), LlvmError> {
     let parse = |text: String| text.trim().parse().map_err(|_| LlvmError::BadSeconds(text));
-    let seconds = waveport_settings::text(SECONDS_VARIABLE).map_or(Ok(DEFAULT_SECONDS), parse)?;
+    let seconds = waveport_process::settings::text(SECONDS_VARIABLE).map_or(Ok(DEFAULT_SECONDS), parse)?;
     let mut messages = tempfile::tempfile()?;
-    let (mut child, _listed) = waveport_cleanup::spawn(command.stdout(Stdio::null()).stderr(messages.try_clone()?))?;
+    let (mut child, _listed) =
+        waveport_process::cleanup::spawn(command.stdout(Stdio::null()).stderr(messages.try_clone()?))?;
     let (program, start) = (command.get_program().into(), Instant::now());
     // This polls, since the host owns the signal handlers, and a new thread cannot start while it is in `dlopen`.
     let status = loop {

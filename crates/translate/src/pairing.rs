@@ -1,7 +1,7 @@
 //! What follows from the two processors and a kernel's wave size.
 
 use waveport_lift::ir::Type;
-use waveport_target::{Generation, Processor, WaveSize};
+use waveport_target::{Processor, WaveSize};
 
 use crate::error::Refused;
 
@@ -37,6 +37,6 @@ impl Pairing {
 
     /// Whether the target's permutes cannot leave their 32 lanes, although the source's wave has 64.
     pub fn has_split_permutes(self) -> bool {
-        self.wave == WaveSize::W64 && matches!(self.target.generation(), Generation::Gfx10 | Generation::Gfx11)
+        self.wave == WaveSize::W64 && self.target.has_split_permutes()
     }
 }

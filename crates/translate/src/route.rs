@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use waveport_target::{Generation, Processor, TargetId, WaveSize};
+use waveport_target::{Processor, TargetId};
 
 /// From the least work to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,42 +14,17 @@ pub enum Route {
     Translate,
 }
 
-/// Code for any of the first runs on each of the second. By LLVM's feature lists, these have all the instructions and
-/// registers of the first, and no further erratum.
-const RETAGS: [(&str, &str); 9] = [
-    ("gfx900 gfx902 gfx909 gfx90c", "gfx900 gfx902 gfx909 gfx90c"),
-    ("gfx1010", "gfx1011 gfx1012 gfx1013"),
-    ("gfx1011 gfx1012", "gfx1011 gfx1012"),
-    (RDNA2, RDNA2),
-    ("gfx1100 gfx1103", "gfx1101"),
-    ("gfx1102", "gfx1100 gfx1101 gfx1103"),
-    ("gfx1150 gfx1152", "gfx1150 gfx1151 gfx1152 gfx1153"),
-    ("gfx1200", "gfx1201"),
-    ("gfx1201", "gfx1200"),
-];
-const RDNA2: &str = "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036";
-
-fn shares_code(from: Processor, to: Processor) -> bool {
-    let has = |names: &str, processor: Processor| names.split(' ').any(|name| name == processor.name());
-    RETAGS.iter().any(|&(sources, targets)| has(sources, from) && has(targets, to))
-}
-
-/// LLVM 22 no longer knows gfx940 and gfx941.
-fn is_current(processor: Processor) -> bool {
-    processor.generation() >= Generation::Gfx9 && !matches!(processor, Processor::GFX940 | Processor::GFX941)
-}
-
 /// `None` if there is no way.
 pub fn route(from: TargetId, to: TargetId) -> Option<Route> {
     let (source, target) = (from.processor, to.processor);
     let features_agree = TargetId { processor: target, ..from }.matches(&to);
-    let lacks_wave64 = source.generation() == Generation::Gfx9 && !target.has_wave_size(WaveSize::W64);
+    let lacks_wave64 = !source.has_wave32() && !target.has_wave64();
     if features_agree && (source == target || target.generic() == Some(source)) {
         Some(Route::Native)
-    } else if features_agree && shares_code(source, target) {
+    } else if features_agree && target.runs_code_of(source) {
         Some(Route::Retag)
     } else {
-        (is_current(source) && is_current(target) && !lacks_wave64).then_some(Route::Translate)
+        (source.is_translatable() && target.is_translatable() && !lacks_wave64).then_some(Route::Translate)
     }
 }
 
@@ -69,7 +44,7 @@ fn distance(source: Processor, target: Processor) -> impl Ord {
         source.max_lds_bytes() > target.max_lds_bytes(),
         generations,
         source != target,
-        source.generic() == Some(source),
+        source.is_generic(),
         is_newer,
         if is_newer { Ok(source) } else { Err(Reverse(source)) },
     )

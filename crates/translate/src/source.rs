@@ -1,6 +1,7 @@
 //! What every kernel of the source object shares.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::{Lifter, Unsupported};
@@ -10,7 +11,7 @@ use waveport_target::WaveSize;
 /// Written by the loader alone, although they are marked writable.
 const LOADER_SECTIONS: [&str; 2] = [".got", ".data.rel.ro"];
 
-pub struct Source<'a> {
+pub struct SourceObject<'a> {
     pub object: &'a CodeObject<'a>,
     /// Whether its kernels' LDS moves to the [pool](crate::lds_pool).
     pub lds_in_memory: bool,
@@ -23,10 +24,12 @@ pub struct Source<'a> {
     sized_functions: FxHashSet<u64>,
     /// The functions that are not kernels, in order.
     pub callable: Vec<u64>,
+    /// Those of them that a pointer from memory may lead to, once a kernel has needed that.
+    pub escaping_functions: OnceLock<BTreeSet<u64>>,
     constant_pointers: FxHashMap<u64, u64>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> SourceObject<'a> {
     pub fn new(object: &'a CodeObject<'a>, lds_in_memory: bool) -> Result<Self, Unsupported> {
         let lifter = Lifter::new(object.target(), object.target().processor.default_wave_size())?;
         let functions = || object.symbols().iter().filter(|it| it.kind == SymbolKind::Function && it.size > 0);
@@ -34,7 +37,7 @@ impl<'a> Source<'a> {
         let callable: BTreeSet<u64> = functions().map(|it| it.address).filter(|it| !entries.contains(it)).collect();
         let is_constant = |section: &Section<'_>| !section.writable || LOADER_SECTIONS.contains(&section.name);
         let pointers = object.relocations().iter().filter_map(|relocation| {
-            section_at(object, relocation.address).filter(|section| is_constant(section))?;
+            object.section_at(relocation.address).filter(|section| is_constant(section))?;
             let base = match relocation.kind {
                 RelocationKind::Relative64 => 0,
                 RelocationKind::Abs64 => relocation.symbol.filter(|symbol| symbol.defined)?.address,
@@ -46,10 +49,11 @@ impl<'a> Source<'a> {
             object,
             lds_in_memory,
             lifter,
-            image_start: crate::link::image_start(object),
+            image_start: crate::image::image_start(object),
             boundaries: functions().map(|function| function.address + function.size).chain(entries).collect(),
             sized_functions: functions().map(|function| function.address).collect(),
             constant_pointers: pointers.collect(),
+            escaping_functions: OnceLock::new(),
             callable: callable.into_iter().collect(),
         })
     }
@@ -60,6 +64,16 @@ impl<'a> Source<'a> {
 
     pub fn has_instruction_at(&self, address: u64) -> bool {
         address.is_multiple_of(4) && self.object.code_at(address).is_some()
+    }
+
+    /// Whether a function that is no kernel starts there.
+    pub fn is_function(&self, address: u64) -> bool {
+        self.callable.binary_search(&address).is_ok()
+    }
+
+    /// The start of the last such function that starts at or before `address`.
+    pub fn function_at(&self, address: u64) -> Option<u64> {
+        self.callable[..self.callable.partition_point(|&start| start <= address)].last().copied()
     }
 
     pub fn is_boundary(&self, address: u64) -> bool {
@@ -75,9 +89,4 @@ impl<'a> Source<'a> {
     pub fn constant_pointer(&self, address: u64) -> Option<u64> {
         self.constant_pointers.get(&address).copied()
     }
-}
-
-pub fn section_at<'a>(object: &'a CodeObject<'a>, address: u64) -> Option<&'a Section<'a>> {
-    let holds = |section: &&Section<'_>| address.checked_sub(section.address).is_some_and(|at| at < section.size);
-    object.sections().iter().filter(|section| section.allocated).find(holds)
 }

@@ -12,16 +12,21 @@ pub enum Phase {
     Emit,
     Compile,
     Link,
+    Check,
 }
 
-const NAMES: [&str; 7] = ["decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link"];
+const NAMES: [&str; 8] = ["decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link", "check"];
 
 /// The time spent in each phase, summed over threads.
 #[derive(Default)]
 pub struct Timings([AtomicU64; NAMES.len()]);
 
 impl Timings {
-    pub(crate) fn time<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
+    pub const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; _])
+    }
+
+    pub fn time<T>(&self, phase: Phase, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
         self.0[phase as usize].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);

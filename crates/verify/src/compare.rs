@@ -18,8 +18,9 @@ const TURNS: [Option<u32>; 4] = [None, Some(1 << 14), Some(1), Some(1 << 14)];
 const CONFIRMATIONS: u64 = 24;
 /// One wave has no other order, so a long one is only run with other garbage a few times.
 const LONE_WAVE_CONFIRMATIONS: u64 = 2;
-/// The output may run this many times the source's instructions, and `SLACK` more.
+/// The output may run this many times the source's instructions, and `SLACK` more. A quick check allows less.
 const OUTPUT_FACTOR: u64 = 200;
+const QUICK_OUTPUT_FACTOR: u64 = 30;
 const SLACK: u64 = 200_000;
 /// With short turns a deadlock shows after few instructions.
 const SPINNING_TURN: u32 = 8;
@@ -75,7 +76,16 @@ impl Comparison<'_, '_> {
 
     /// Asks whether the source agrees with itself only if the output does not agree with it.
     pub fn judge_output(&mut self) -> Finding {
-        let budget = OUTPUT_FACTOR * self.trace.instructions + SLACK;
+        self.judge_within(OUTPUT_FACTOR * self.trace.instructions + SLACK, false)
+    }
+
+    /// A trap of the output alone is no difference here. Translations trap where an input breaks what they predict, as
+    /// a made-up function pointer does, and a trap gives no wrong result.
+    pub fn judge_quickly(&mut self) -> Finding {
+        self.judge_within(QUICK_OUTPUT_FACTOR * self.trace.instructions + SLACK / 4, true)
+    }
+
+    fn judge_within(&mut self, budget: u64, is_quick: bool) -> Finding {
         let Run { outcome, trace } =
             self.output.run(self.signature, self.input, Conditions { budget, ..self.variant(0) });
         self.output_stats = outcome.as_ref().ok().copied();
@@ -83,6 +93,9 @@ impl Comparison<'_, '_> {
         let finding = match outcome {
             Ok(_) if differences.is_empty() => return Finding::Agreed { used_tolerance: false },
             Ok(_) => self.apply_tolerance(&trace.written, &differences),
+            Err(Fault { kind: FaultKind::Trap, .. }) if is_quick => {
+                return Finding::Unusable("the output traps".into());
+            }
             Err(fault) if fault.is_refusal() => {
                 Finding::Undecidable(format!("the output cannot be emulated: {}", summary(&fault)))
             }
@@ -91,7 +104,8 @@ impl Comparison<'_, '_> {
                 match differences.into_iter().find(is_stray) {
                     Some(cell) => self.difference(&trace.written, cell, None),
                     None => Finding::Undecidable(format!(
-                        "the output ran out of budget: it had not ended after {OUTPUT_FACTOR} times the source's instructions"
+                        "the output ran out of budget: it had not ended after {} times the source's instructions",
+                        if is_quick { QUICK_OUTPUT_FACTOR } else { OUTPUT_FACTOR }
                     )),
                 }
             }
@@ -104,7 +118,7 @@ impl Comparison<'_, '_> {
             }
         };
         let is_different = matches!(finding, Finding::Different { .. });
-        if !is_different && !matches!(finding, Finding::Undecidable(_)) {
+        if !is_different && (is_quick || !matches!(finding, Finding::Undecidable(_))) {
             return finding;
         }
         // A lost update needs a switch of waves between a load and its store, which the source's orders may all miss.

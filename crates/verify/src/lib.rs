@@ -4,6 +4,7 @@
 
 mod compare;
 mod coverage;
+mod effort;
 mod fill;
 mod input;
 mod memory;
@@ -19,7 +20,11 @@ mod written;
 use rustc_hash::FxHashMap;
 use waveport_object::{CodeObject, Kernel};
 
+use waveport_translate::Form;
+
+use effort::Effort;
 pub use report::{Report, Verdict};
+use side::Side;
 pub use tolerance::tolerance;
 use variables::Variables;
 pub use waveport_emulate::Stats;
@@ -49,6 +54,11 @@ pub struct Verifier<'a> {
 }
 
 impl<'a> Verifier<'a> {
+    /// For an output with no data of its own, which uses the source's variables.
+    pub fn sharing_data(source: &'a CodeObject<'a>, output: &'a CodeObject<'a>) -> Self {
+        Self { variables: Variables::of_both(source, source), ..Self::new(source, output, Options::default()) }
+    }
+
     pub fn new(source: &'a CodeObject<'a>, output: &'a CodeObject<'a>, options: Options) -> Self {
         let output_kernels = output.kernels().iter().map(|kernel| (&*kernel.name, kernel)).collect();
         Self { source, output, output_kernels, variables: Variables::of_both(source, output), options }
@@ -59,12 +69,34 @@ impl<'a> Verifier<'a> {
         let Some(counterpart) = self.output_kernels.get(&*kernel.name) else {
             return Report::missing(kernel);
         };
-        let source = side::Side::new(self.source, kernel, &self.variables[0], false);
-        let output = side::Side::new(self.output, counterpart, &self.variables[1], self.options.is_output_on_a0);
+        let source = Side::new(self.source, kernel, &self.variables[0], false);
+        let output = Side::new(self.output, counterpart, &self.variables[1], self.options.is_output_on_a0);
         match (source, output) {
-            (Ok(source), Ok(output)) => search::run(source, output, self.options),
+            (Ok(mut source), Ok(mut output)) => {
+                search::run(&mut source, &mut output, self.options.seed, Effort::thorough(self.options.budget))
+            }
             (Err(error), _) => Report::new(kernel, Verdict::Inconclusive, format!("the source does not load: {error}")),
             (_, Err(error)) => Report::new(kernel, Verdict::Inconclusive, format!("the output does not load: {error}")),
         }
+    }
+
+    /// The quick comparison that every translation gets, on the calling thread. Its cost follows each kernel's size.
+    /// There is a report for each of `kernels` that the output has, unless one of the objects does not load.
+    pub fn check(&self, kernels: &[&'a Kernel], form: Form) -> Vec<Report> {
+        let pairs = Vec::from_iter(kernels.iter().filter_map(|&it| Some((it, *self.output_kernels.get(&*it.name)?))));
+        let load = |&(kernel, counterpart): &(&'a Kernel, &'a Kernel)| {
+            let source = Side::new(self.source, kernel, &self.variables[0], false).ok()?;
+            let output = match form {
+                Form::Standalone => Side::new(self.output, counterpart, &self.variables[1], false),
+                Form::SharingData | Form::LdsInMemory => Side::beside(&source, self.output, counterpart, form),
+            };
+            Some((source, output.ok()?))
+        };
+        let Some((mut source, mut output)) = pairs.first().and_then(load) else { return Vec::new() };
+        let check = |pair: (&'a Kernel, &'a Kernel)| {
+            (source.kernel, output.kernel) = pair;
+            search::run(&mut source, &mut output, self.options.seed, Effort::quick(pair.0))
+        };
+        pairs.into_iter().map(check).collect()
     }
 }

@@ -65,6 +65,8 @@ pub struct Memory<'a> {
     pub variables: &'a Variables,
     /// The loaded code object.
     pub image: Range<u64>,
+    /// The memory that stands in for LDS, and what has been stored there. That is no result.
+    pub lds_pool: (Range<u64>, Written),
     pub trace: Trace,
     pub instruction: u64,
     pub wave: u8,
@@ -146,6 +148,10 @@ impl Probe for Memory<'_> {
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
+        if self.lds_pool.0.contains(&address) {
+            self.lds_pool.1.overlay(address, bytes);
+            return true;
+        }
         if address >= FIRST_ADDRESS {
             self.read_device(address, bytes);
             return true;
@@ -154,6 +160,9 @@ impl Probe for Memory<'_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8], is_atomic: bool) -> Option<bool> {
+        if self.lds_pool.0.contains(&address) {
+            return Some(self.lds_pool.1.store(address, bytes, self.wave, is_atomic));
+        }
         if address >= FIRST_ADDRESS {
             return bytes.chunks(1).zip(address..).try_fold(false, |is_new, (byte, address)| {
                 let shared = self.shared_address(address)?;

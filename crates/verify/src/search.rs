@@ -12,35 +12,28 @@ use waveport_emulate::{Conditions, Fault, FaultKind, MemoryError};
 
 use crate::compare::{Comparison, Finding, summary};
 use crate::coverage::Coverage;
-use crate::fill::pick;
+use crate::effort::{Effort, LAUNCH_COST};
+use crate::fill::{Fill, pick};
 use crate::input::{Input, LDS_FOR_EACH_POINTER, SHIFTS, Signature};
 use crate::memory::Trace;
 use crate::pointers::{self, Areas, Holder};
 use crate::side::{Run, Side};
 use crate::stretch::{Mismatch, Stretch};
-use crate::{Options, Report, Verdict};
+use crate::{Report, Verdict};
 
 /// `same` needs this share of the source's instructions to have run.
 const MIN_COVERAGE: f64 = 0.25;
-/// The search ends after this many inputs in a row that reach nothing new, for each million of the budget.
-const PATIENCE: u64 = 40;
-/// What a launch costs besides its instructions.
-pub const LAUNCH_COST: u64 = 1000;
-/// The first limit of one launch is this part of the budget. It doubles while launches only run out.
-const FIRST_LIMIT_SHARE: u64 = 64;
-/// Beyond those that reach new instructions, inputs are compared while they have cost less than this part.
-const COMPARED_SHARE: u64 = 6;
 /// If no input has served, this many of those that ran out get the whole budget each.
 const LONG_LAUNCHES: usize = 2;
 const MAX_CANDIDATES: usize = 48;
 const MAX_KERNARG_SIZE: u32 = 64 << 10;
 
-struct Search<'a> {
-    source: Side<'a>,
-    output: Side<'a>,
+struct Search<'a, 'b> {
+    source: &'b mut Side<'a>,
+    output: &'b mut Side<'a>,
     signature: Signature<'a>,
     random: SmallRng,
-    budget: u64,
+    effort: Effort,
     spent: u64,
     compared: u64,
     overruns: u32,
@@ -51,6 +44,8 @@ struct Search<'a> {
     unexplained_faults: FxHashMap<u64, u32>,
     /// The areas on which the source has been seen to wait.
     flags: Vec<usize>,
+    /// Inputs to try before any other.
+    queued: Vec<Input>,
     /// What has run at all, and the inputs that first ran it.
     reached: (Coverage, Vec<Input>),
     /// The same, of inputs on which the two agreed.
@@ -72,7 +67,7 @@ struct Evidence {
     obstacle: (usize, String),
 }
 
-pub fn run<'a>(source: Side<'a>, output: Side<'a>, options: Options) -> Report {
+pub fn run<'a>(source: &mut Side<'a>, output: &mut Side<'a>, seed: u64, effort: Effort) -> Report {
     let kernel = source.kernel;
     if !kernel.explicit_args().map(|arg| arg.size).eq(output.kernel.explicit_args().map(|arg| arg.size)) {
         return Report::new(kernel, Verdict::Different, "the output takes other arguments".into());
@@ -85,11 +80,11 @@ pub fn run<'a>(source: Side<'a>, output: Side<'a>, options: Options) -> Report {
         );
     }
     let mut search = Search {
-        signature: signature(&source),
+        signature: signature(source),
         source,
         output,
-        random: SmallRng::seed_from_u64(options.seed),
-        budget: options.budget,
+        random: SmallRng::seed_from_u64(seed),
+        effort,
         spent: 0,
         compared: 0,
         overruns: 0,
@@ -97,6 +92,7 @@ pub fn run<'a>(source: Side<'a>, output: Side<'a>, options: Options) -> Report {
         longest: 0,
         unexplained_faults: FxHashMap::default(),
         flags: Vec::new(),
+        queued: Vec::new(),
         reached: <_>::default(),
         agreed: <_>::default(),
         typical: None,
@@ -125,19 +121,19 @@ fn signature<'a>(source: &Side<'a>) -> Signature<'a> {
 /// A verdict that ends the search.
 type Final = (Verdict, String);
 
-impl Search<'_> {
+impl Search<'_, '_> {
     fn explore(&mut self) -> Result<(), Final> {
-        let (patience, mut stale) = ((PATIENCE * self.budget.div_ceil(1_000_000)), 0);
+        let (patience, mut stale) = (self.effort.patience, 0);
         // It tries harder while it has nothing to show.
-        while self.spent < self.budget && stale < if self.report.inputs == 0 { 4 * patience } else { patience } {
+        while self.spent < self.effort.budget && stale < if self.report.inputs == 0 { 4 * patience } else { patience } {
             let input = self.next_input();
             stale = if self.attempt(&input, self.conditions(&input))? { 0 } else { stale + 1 };
         }
         // The kernel may be long, and right only in a large block.
         for mut input in std::mem::take(&mut self.unfinished).into_values().rev().take(LONG_LAUNCHES) {
-            if self.report.inputs == 0 {
+            if self.report.inputs == 0 && !self.effort.is_quick {
                 input.grid = [1; 3];
-                self.attempt(&input, Conditions { budget: self.budget, ..self.conditions(&input) })?;
+                self.attempt(&input, Conditions { budget: self.effort.budget, ..self.conditions(&input) })?;
             }
         }
         Ok(())
@@ -145,9 +141,9 @@ impl Search<'_> {
 
     /// These inputs only look for a difference. They count neither as evidence nor in the statistics.
     fn stretch(&mut self) -> Result<(), Final> {
-        let Some((_, typical)) = self.typical.take() else { return Ok(()) };
-        let Self { source, output, signature, flags, budget, .. } = self;
-        let stretch = Stretch { source, output, signature, flags, budget: *budget, allowance: 0 };
+        let Some((_, typical)) = self.typical.take().filter(|_| !self.effort.is_quick) else { return Ok(()) };
+        let Self { source, output, signature, flags, effort, .. } = self;
+        let stretch = Stretch { source, output, signature, flags, budget: effort.budget, allowance: 0 };
         match stretch.run(&typical, &mut self.random).map_err(|mismatch| *mismatch) {
             Err(Mismatch { input, finding: Finding::Different { reason, address } }) => {
                 Err(self.difference(&input, reason, address))
@@ -163,6 +159,9 @@ impl Search<'_> {
     }
 
     fn next_input(&mut self) -> Input {
+        if let Some(input) = self.queued.pop() {
+            return input;
+        }
         let parents = match self.random.random_range(0..8) {
             0..5 if self.report.inputs != 0 => &self.agreed.1,
             0..4 | 5 => &self.reached.1,
@@ -177,7 +176,7 @@ impl Search<'_> {
     }
 
     fn conditions(&self, input: &Input) -> Conditions {
-        let first = self.budget / FIRST_LIMIT_SHARE;
+        let first = self.effort.first_limit;
         let limit = match self.report.inputs {
             0 => first.saturating_mul(1 << (self.overruns / 4).min(6)),
             _ => first.max(3 * self.longest),
@@ -190,7 +189,12 @@ impl Search<'_> {
         let Run { outcome, trace } = loop {
             let run = self.source.run(&self.signature, input, conditions);
             self.spent += run.trace.instructions + LAUNCH_COST;
-            if run.outcome.as_ref().err().is_none_or(|fault| self.spent >= self.budget || !self.repair(input, fault)) {
+            if run
+                .outcome
+                .as_ref()
+                .err()
+                .is_none_or(|fault| self.spent >= self.effort.budget || !self.repair(input, fault))
+            {
                 break run;
             }
         };
@@ -238,15 +242,16 @@ impl Search<'_> {
         let is_work = !trace.written.is_empty();
         let is_parallel = trace.written.has_several_writers && !trace.written.has_overlap;
         let is_wanted = self.agreed.0.clone().absorb(&trace.coverage) || is_parallel && self.evidence.parallel == 0;
-        if !is_wanted && self.compared >= self.budget / COMPARED_SHARE {
+        if !is_wanted && self.compared >= self.effort.compared {
             return Ok(false);
         }
         self.compared += trace.instructions + LAUNCH_COST;
-        let (source, output, signature) = (&mut self.source, &mut self.output, &self.signature);
+        let (source, output, signature) = (&mut *self.source, &mut *self.output, &self.signature);
         let flags = &mut self.flags;
         let mut comparison =
             Comparison { source, output, signature, flags, input, conditions, trace, output_stats: None };
-        let finding = comparison.judge();
+        let finding = if self.effort.is_quick { comparison.judge_quickly() } else { comparison.judge() };
+        self.spent += comparison.output_stats.filter(|_| self.effort.is_quick).map_or(0, |stats| stats.instructions);
         if let Some(output_stats) = comparison.output_stats.filter(|_| is_work) {
             self.report.stats[0] += stats;
             self.report.stats[1] += output_stats;
@@ -256,6 +261,10 @@ impl Search<'_> {
                 let is_new = self.agreed.0.absorb(&trace.coverage);
                 if is_work && (is_new || self.report.inputs == 0) {
                     self.agreed.1.push(input.clone());
+                }
+                if is_work && is_new && self.effort.is_quick && self.queued.is_empty() {
+                    // Wrong folds show on sign bits, zeros and NaNs, and a quick check cannot wait for chance to bring them.
+                    self.queued.extend([Fill::Bits, Fill::Edges].map(|fill| input.refilled(fill, None)));
                 }
                 let workgroups = u64::from(input.grid.iter().product::<u32>());
                 let rank = (trace.coverage.len(), Reverse(trace.instructions / workgroups));
@@ -273,7 +282,7 @@ impl Search<'_> {
             Finding::DoubtfulRace => self.evidence.doubtful_races += 1,
             Finding::Unusable(reason) => self.note_obstacle(trace, reason),
             Finding::Undecidable(reason) => {
-                self.spent += self.budget / 8;
+                self.spent += self.effort.budget / 8;
                 self.evidence.undecidable = Some(reason);
             }
         }
@@ -338,7 +347,7 @@ impl Search<'_> {
             if followed.filter_map(|(holder, _)| self.signature.areas.add(holder.clone())).count() != 0 {
                 return true;
             }
-            if self.spent >= self.budget {
+            if self.spent >= self.effort.budget {
                 break;
             }
         }

@@ -1,12 +1,19 @@
 //! The source's or the output's kernel, on a device of its own.
 
+use std::ops::Range;
+
 use waveport_emulate::{Conditions, Device, Fault, LoadError, Module, Stats};
 use waveport_isa::Decoder;
 use waveport_object::{CodeObject, Kernel};
+use waveport_translate::{Form, IMAGE_SYMBOL, image_start, lds_pool};
 
 use crate::input::{Input, Signature};
 use crate::memory::{DATA, Memory, Trace, initial_cell};
 use crate::variables::Variables;
+use crate::written::Written;
+
+/// Enough for workgroups to wait for each other's.
+const POOL_SLOTS: u32 = 2;
 
 pub struct Side<'a> {
     pub object: &'a CodeObject<'a>,
@@ -14,11 +21,20 @@ pub struct Side<'a> {
     pub variables: &'a Variables,
     device: Device,
     module: Module,
+    /// The addresses of the loaded object whose variables the kernel uses.
+    data: Range<u64>,
+    /// The addresses of the memory that stands in for LDS, if any does.
+    lds_pool: Range<u64>,
 }
 
 pub struct Run {
     pub outcome: Result<Stats, Fault>,
     pub trace: Trace,
+}
+
+fn addresses(object: &CodeObject<'_>, module: &Module) -> Range<u64> {
+    let size = object.segments().iter().map(|it| it.address.saturating_add(it.memory_size)).max().unwrap_or(0);
+    module.base()..module.base().saturating_add(size)
 }
 
 impl<'a> Side<'a> {
@@ -30,13 +46,33 @@ impl<'a> Side<'a> {
     ) -> Result<Self, LoadError> {
         let mut device = Device::new(0);
         let module = if is_on_a0 { device.load_on_a0(object) } else { device.load(object) }?;
-        Ok(Self { object, kernel, variables, device, module })
+        Ok(Self { object, kernel, variables, device, data: addresses(object, &module), module, lds_pool: 0..0 })
+    }
+
+    /// For a translation that has no data of its own. It is loaded as the hook loads it, beside a copy of its source.
+    pub fn beside(
+        source: &Self,
+        object: &'a CodeObject<'a>,
+        kernel: &'a Kernel,
+        form: Form,
+    ) -> Result<Self, LoadError> {
+        let mut device = Device::new(0);
+        let data = addresses(source.object, &device.load(source.object)?);
+        let mut lds_pool = 0..0;
+        if form == Form::LdsInMemory {
+            let start = device.alloc(lds_pool::bytes(POOL_SLOTS))?;
+            device.write(start, &lds_pool::header(POOL_SLOTS))?;
+            lds_pool = start..start + lds_pool::bytes(POOL_SLOTS) as u64;
+        }
+        let imports = [(IMAGE_SYMBOL, data.start + image_start(source.object)), (lds_pool::SYMBOL, lds_pool.start)];
+        let module = device.load_importing(object, &imports)?;
+        Ok(Self { object, kernel, variables: source.variables, device, module, data, lds_pool })
     }
 
     /// Loads it again at another address, which shows whether a result is a pointer into it.
     pub fn move_image(&mut self) {
         if let Ok(module) = self.device.load(self.object) {
-            self.module = module;
+            (self.data, self.module) = (addresses(self.object, &module), module);
         }
     }
 
@@ -46,7 +82,8 @@ impl<'a> Side<'a> {
 
     /// The dynamic LDS that the kernel has room for.
     pub fn spare_lds(&self) -> u32 {
-        self.object.target().processor.max_lds_bytes().saturating_sub(self.kernel.lds_size)
+        let room = self.object.target().processor.max_lds_bytes().saturating_sub(self.kernel.lds_size);
+        if self.lds_pool.is_empty() { room } else { u32::MAX }
     }
 
     pub fn run(&mut self, signature: &Signature<'_>, input: &Input, conditions: Conditions) -> Run {
@@ -54,12 +91,22 @@ impl<'a> Side<'a> {
     }
 
     pub fn trace(&mut self, signature: &Signature<'_>, input: &Input, conditions: Conditions, mut trace: Trace) -> Run {
-        let size = self.object.segments().iter().map(|it| it.address.saturating_add(it.memory_size)).max().unwrap_or(0);
-        let image = self.module.base()..self.module.base().saturating_add(size);
         trace.is_followed = vec![false; signature.areas.len()];
-        let (areas, variables) = (&signature.areas, self.variables);
-        let mut memory = Memory { input, areas, variables, image, trace, instruction: 0, wave: 0 };
-        let outcome = self.device.probe(&self.module, self.kernel, &input.launch(signature), conditions, &mut memory);
+        let mut memory = Memory {
+            input,
+            areas: &signature.areas,
+            variables: self.variables,
+            image: self.data.clone(),
+            lds_pool: (self.lds_pool.clone(), Written::default()),
+            trace,
+            instruction: 0,
+            wave: 0,
+        };
+        let mut launch = input.launch(signature);
+        if !self.lds_pool.is_empty() {
+            launch.packet_tag = std::mem::take(&mut launch.dynamic_lds).into();
+        }
+        let outcome = self.device.probe(&self.module, self.kernel, &launch, conditions, &mut memory);
         Run { outcome, trace: memory.trace }
     }
 

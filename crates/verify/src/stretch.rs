@@ -9,10 +9,10 @@ use rand::seq::SliceRandom;
 use waveport_emulate::{Fault, FaultKind};
 
 use crate::compare::{Comparison, Finding};
+use crate::effort::LAUNCH_COST;
 use crate::fill::Fill;
 use crate::input::{Input, Knob, MAX_BLOCK, Signature};
 use crate::memory::Trace;
-use crate::search::LAUNCH_COST;
 use crate::side::{Run, Side};
 
 /// Large values exceed a power of two by this, so that a few dozen steps lie beyond it.

@@ -191,6 +191,7 @@ const MIOPEN: Listed = Listed {
         let is_small = work <= 2_000_000 && !is_any(&["Large", "Tuning", "Driver", "TunaNet", "DeepBench"]);
         // Debian builds MIOpen without its assembly kernels, Composable Kernel and MLIR.
         let is_built = !is_any(&["Asm", "Wino", "ConvBias", "ConvGrp", "CK", "MLIR"]);
-        (test.suite.contains("GPU_") && !test.parameters.is_empty() && is_small && is_built).then(|| test.suite.to_owned())
+        (test.suite.contains("GPU_") && !test.parameters.is_empty() && is_small && is_built)
+            .then(|| test.suite.to_owned())
     },
 };

@@ -3,12 +3,14 @@
 mod adapters;
 mod aot;
 mod cache;
+mod check;
 mod comgr;
 mod devices;
 mod docs;
 mod doctor;
 mod environment;
 mod host_calls;
+mod hsa_tables;
 mod install;
 mod intercept;
 mod large_lds;

@@ -75,3 +75,30 @@ fn a_missing_program_or_library_is_an_error() {
     fs::remove_file(site.path("libwaveport_vgpu.so")).unwrap();
     site.run("-- true").ends_with(1).says("libwaveport_vgpu.so is missing");
 }
+
+#[test]
+fn a_kernel_calls_a_function_of_another_code_object_and_its_translation_traps_there() {
+    let site = Site::new();
+    for processor in ["gfx942", "gfx90a"] {
+        site.build("callback", processor, processor, &[]);
+        let flags = ["-DMODULE", "--offload-device-only", "--no-gpu-bundle-output", "-w"];
+        site.build("callback", processor, &format!("{processor}.co"), &flags);
+    }
+    site.run("-- ./gfx942 gfx942.co").prints("21\n");
+    let translated = site.run("-- ./gfx90a gfx90a.co");
+    assert!(translated.status != Some(0) && translated.stdout.is_empty(), "{}", translated.stderr);
+}
+
+#[test]
+fn arguments_are_preloaded_although_the_descriptor_says_that_there_are_none() {
+    let site = Site::new();
+    site.build_host("hsa", &["-lhsa-runtime64", "-w"]);
+    let flags = ["-mllvm", "-amdgpu-kernarg-preload-count=1"];
+    let mut code = waveport_testkit::compile_c("KERNEL void k(u32 *p) { *p = 7; }", waveport_target::Processor::GFX942, &flags);
+    let descriptor = waveport_object::CodeObject::parse(&code).unwrap().kernels()[0].descriptor;
+    assert_eq!(descriptor.kernarg_preload_length(), 2);
+    let at = code.windows(64).position(|bytes| bytes == descriptor.to_bytes()).unwrap();
+    code[at..][..64].copy_from_slice(&waveport_object::Descriptor { kernarg_size: 0, ..descriptor }.to_bytes());
+    std::fs::write(site.path("kernel"), code).unwrap();
+    site.run("-- ./hsa kernel k.kd").prints("7 7 ");
+}

@@ -131,7 +131,7 @@ impl<B: AsRef<[u8]>> Loader<B> {
 
     fn explain(&self, message: fmt::Arguments<'_>) {
         if self.settings.debug {
-            let _ = writeln!(io::stderr(), "kpack: {message}");
+            log::info!("kpack: {message}");
         }
     }
 }

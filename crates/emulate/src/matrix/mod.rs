@@ -2,7 +2,7 @@
 
 mod elements;
 
-use waveport_lift::ir::{Element, Layout, Matrix, Position};
+use waveport_lift::ir::{Element, Matrix, MatrixLayout, Position};
 
 use crate::Jitter;
 use crate::registers::{BLOCK, MAX_BLOCKS, Registers, Row};
@@ -67,15 +67,15 @@ impl Product {
         if of_magnitudes {
             [&mut a, &mut b, &mut sums].into_iter().flatten().for_each(|value| *value = value.abs());
         }
-        if let (Layout::MfmaScaled { .. }, &[a_scales, b_scales]) = (self.matrix.layout, extras) {
+        if let (MatrixLayout::MfmaScaled { .. }, &[a_scales, b_scales]) = (self.matrix.layout, extras) {
             scale::<SIZE>(&mut a, &self.steps[0], registers.row(a_scales).as_flattened());
             scale::<SIZE>(&mut b, &self.steps[1], registers.row(b_scales).as_flattened());
         }
-        let is_sparse = matches!(self.matrix.layout, Layout::MfmaSparse { .. });
+        let is_sparse = matches!(self.matrix.layout, MatrixLayout::MfmaSparse { .. });
         let kept = extras.first().filter(|_| is_sparse).map(|&row| registers.row(row));
         for (row, &start) in self.rows.iter().enumerate() {
             // On gfx11, the lanes that hold a row compute it from their own copies of A and B.
-            let copy = if let Layout::Gfx11 { .. } = self.matrix.layout { start % MAX_LANES } else { 0 };
+            let copy = if let MatrixLayout::Gfx11 { .. } = self.matrix.layout { start % MAX_LANES } else { 0 };
             let mut line: [f64; SIZE] = std::array::from_fn(|column| sums[start + column]);
             for (step, &first) in self.steps[0].iter().enumerate() {
                 let k = kept.as_ref().map_or(step, |kept| dense_k(kept.as_flattened(), step, first + row));

@@ -15,7 +15,7 @@ pub use step::{Edge, Exit, Prepared, Step};
 
 use crate::errata::{self, Check};
 use crate::memory::Memory;
-use crate::registers::Layout;
+use crate::registers::RegisterFile;
 use crate::{CodeSection, FaultKind, Module, Place, cluster};
 
 /// An instruction in one indexing state.
@@ -38,7 +38,7 @@ struct Node {
 }
 
 pub struct Program {
-    pub layout: Layout,
+    pub layout: RegisterFile,
     lifter: Lifter,
     nodes: Vec<Node>,
     points: FxHashMap<(u64, Indexing), Point>,
@@ -55,7 +55,7 @@ impl Program {
         let lifter = Lifter::new(module.target, kernel.wave_size).map_err(unsupported)?;
         let entry = lifter.entry(kernel).map_err(unsupported)?;
         let mut program = Self {
-            layout: Layout::new(module.target.processor, kernel),
+            layout: RegisterFile::new(module.target.processor, kernel),
             lifter,
             nodes: vec![Node { address: kernel.entry, indexing: Indexing::default(), prepared: None }],
             points: FxHashMap::default(),

@@ -7,7 +7,7 @@ use waveport_lift::ir::{Int, Shape, Type, Value};
 use super::{Step, unsupported};
 use crate::FaultKind;
 use crate::lanewise::{Lanewise, Operand, Pure};
-use crate::registers::{Home, Layout, Row, Rows, Slot};
+use crate::registers::{Home, RegisterFile, Row, Rows, Slot};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
@@ -19,7 +19,7 @@ pub enum Place {
 
 pub struct Places {
     pub steps: Vec<Step>,
-    layout: Layout,
+    layout: RegisterFile,
     values: Vec<(Type, Place)>,
     next_slot: Slot,
     next_row: Row,
@@ -28,7 +28,7 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(layout: Layout) -> Self {
+    pub fn new(layout: RegisterFile) -> Self {
         Self {
             steps: Vec::new(),
             layout,

@@ -8,13 +8,13 @@ use crate::access::{Addresses, Transfer};
 use crate::cross_lane::{Permute, Route};
 use crate::lanewise::{Operand, Pure};
 use crate::matrix::Product;
-use crate::registers::{Home, Layout, Row, Rows, Slot};
+use crate::registers::{Home, RegisterFile, Row, Rows, Slot};
 use crate::{FaultKind, Stats};
 
 /// `base` is the module's load address. `next` leads to the following instruction, and `jump` to any other.
 pub fn prepare(
     lifted: &Lifted,
-    layout: Layout,
+    layout: RegisterFile,
     base: u64,
     next: Edge,
     jump: impl FnOnce(u64) -> Edge,
@@ -56,7 +56,7 @@ fn stats(lifted: &Lifted) -> Stats {
 
 struct Builder {
     places: Places,
-    layout: Layout,
+    layout: RegisterFile,
     base: u64,
 }
 

@@ -57,7 +57,7 @@ impl Element {
 
 /// How the matrices lie in the lanes. A's row, B's column and the accumulator's column are `lane % size`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Layout {
+pub enum MatrixLayout {
     /// Wave32, 16 by 16. The accumulator's element `e` is in row `8 * (lane / 16) + e`.
     ///
     /// A and B have one width and share one order of k, so any order gives the same sums. K is 4 for singles, 16 or
@@ -81,7 +81,7 @@ pub enum Layout {
 /// It ignores EXEC and MODE: floats round to nearest even and keep denormals. The order of the additions is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Matrix {
-    pub layout: Layout,
+    pub layout: MatrixLayout,
     pub a: Element,
     pub b: Element,
     pub k: u8,
@@ -97,8 +97,8 @@ pub struct Position {
 impl Matrix {
     pub const fn lanes(self) -> usize {
         match self.layout {
-            Layout::Wmma => 32,
-            Layout::Gfx11 { lanes } => lanes as usize,
+            MatrixLayout::Wmma => 32,
+            MatrixLayout::Gfx11 { lanes } => lanes as usize,
             _ => 64,
         }
     }
@@ -106,25 +106,27 @@ impl Matrix {
     /// The rows, and also the columns, of one block of the accumulator.
     pub const fn size(self) -> usize {
         match self.layout {
-            Layout::Wmma | Layout::Wmma64 | Layout::Gfx11 { .. } => 16,
-            Layout::Mfma { size, .. } | Layout::MfmaSparse { size } | Layout::MfmaScaled { size } => size as usize,
+            MatrixLayout::Wmma | MatrixLayout::Wmma64 | MatrixLayout::Gfx11 { .. } => 16,
+            MatrixLayout::Mfma { size, .. } | MatrixLayout::MfmaSparse { size } | MatrixLayout::MfmaScaled { size } => {
+                size as usize
+            }
         }
     }
 
     pub const fn blocks(self) -> usize {
-        if let Layout::Mfma { blocks, .. } = self.layout { blocks as usize } else { 1 }
+        if let MatrixLayout::Mfma { blocks, .. } = self.layout { blocks as usize } else { 1 }
     }
 
     /// The elements of B in each lane.
     pub const fn b_elements(self) -> usize {
         match self.layout {
-            Layout::Gfx11 { .. } => self.k as usize,
+            MatrixLayout::Gfx11 { .. } => self.k as usize,
             _ => self.blocks() * self.size() * self.k as usize / self.lanes(),
         }
     }
 
     pub const fn a_elements(self) -> usize {
-        if matches!(self.layout, Layout::MfmaSparse { .. }) { self.b_elements() / 2 } else { self.b_elements() }
+        if matches!(self.layout, MatrixLayout::MfmaSparse { .. }) { self.b_elements() / 2 } else { self.b_elements() }
     }
 
     pub const fn accumulator_elements(self) -> usize {
@@ -146,9 +148,9 @@ impl Matrix {
 
     pub const fn extra_dwords(self) -> usize {
         match self.layout {
-            Layout::Wmma | Layout::Wmma64 | Layout::Gfx11 { .. } | Layout::Mfma { .. } => 0,
-            Layout::MfmaSparse { .. } => 1,
-            Layout::MfmaScaled { .. } => 2,
+            MatrixLayout::Wmma | MatrixLayout::Wmma64 | MatrixLayout::Gfx11 { .. } | MatrixLayout::Mfma { .. } => 0,
+            MatrixLayout::MfmaSparse { .. } => 1,
+            MatrixLayout::MfmaScaled { .. } => 2,
         }
     }
 
@@ -168,8 +170,8 @@ impl Matrix {
     /// is the first. Only scales and sparsity depend on the order, so a dense product's may not be the manual's.
     pub fn k_positions(self) -> [Vec<Position>; 2] {
         let width = self.size() * self.blocks();
-        let groups = if let Layout::Gfx11 { .. } = self.layout { 1 } else { self.lanes() / width };
-        let is_mfma = !matches!(self.layout, Layout::Wmma | Layout::Wmma64 | Layout::Gfx11 { .. });
+        let groups = if let MatrixLayout::Gfx11 { .. } = self.layout { 1 } else { self.lanes() / width };
+        let is_mfma = !matches!(self.layout, MatrixLayout::Wmma | MatrixLayout::Wmma64 | MatrixLayout::Gfx11 { .. });
         [(self.a_elements(), self.a_dwords()), (self.b_elements(), self.b_dwords())].map(|(elements, dwords)| {
             // Groups of lanes take turns along k. In MFMA, an operand of eight dwords goes round twice.
             let run = if dwords == 8 && is_mfma { elements / 2 } else { elements };
@@ -183,11 +185,13 @@ impl Matrix {
         let (size, groups) = (self.size(), self.lanes() / self.size());
         let position = |row: usize| {
             let run = match (self.layout, self.a) {
-                (Layout::Wmma, _) => 8,
-                (Layout::Wmma64, _) => return Position { element: row % 4, lane: row / 4 % 2 * 32 + row / 8 * 16 },
+                (MatrixLayout::Wmma, _) => 8,
+                (MatrixLayout::Wmma64, _) => {
+                    return Position { element: row % 4, lane: row / 4 % 2 * 32 + row / 8 * 16 };
+                }
                 // Here the blocks are next to each other, rather than the rows of a block.
                 (_, Element::F64) if size == 4 => return Position { element: 0, lane: row % 4 * 16 + row / 4 * 4 },
-                (Layout::Gfx11 { .. }, _) | (_, Element::F64) => 1,
+                (MatrixLayout::Gfx11 { .. }, _) | (_, Element::F64) => 1,
                 _ => 4,
             };
             Position { element: row / (run * groups) * run + row % run, lane: row / run % groups * size }
@@ -201,17 +205,17 @@ impl Matrix {
         let are_alike =
             a == b || a.is_integer() && b.is_integer() || a.minifloat().is_some() && b.minifloat().is_some();
         let has_shape = match self.layout {
-            Layout::Gfx11 { lanes } => {
+            MatrixLayout::Gfx11 { lanes } => {
                 matches!((lanes, k, a), (32 | 64, 16, Element::F16 | Element::Bf16 | Element::I8 | Element::U8))
             }
-            Layout::Wmma | Layout::Wmma64 => {
+            MatrixLayout::Wmma | MatrixLayout::Wmma64 => {
                 let is_ocp_or_integer = |it| matches!(it, Element::I8 | Element::U8 | Element::Fp8 | Element::Bf8);
                 matches!((a, k), (Element::F32, 4) | (Element::F16 | Element::Bf16, 16 | 32))
                     || matches!(k, 16 | 32 | 64) && is_ocp_or_integer(a) && is_ocp_or_integer(b)
             }
-            Layout::Mfma { size, blocks } => matches!((size, blocks), (4, 4 | 16) | (16, 1 | 4) | (32, 1 | 2)),
-            Layout::MfmaSparse { size } => matches!(size, 16 | 32) && self.a_elements() <= 16,
-            Layout::MfmaScaled { size } => matches!((size, k), (16, 128) | (32, 64)) && a.minifloat().is_some(),
+            MatrixLayout::Mfma { size, blocks } => matches!((size, blocks), (4, 4 | 16) | (16, 1 | 4) | (32, 1 | 2)),
+            MatrixLayout::MfmaSparse { size } => matches!(size, 16 | 32) && self.a_elements() <= 16,
+            MatrixLayout::MfmaScaled { size } => matches!((size, k), (16, 128) | (32, 64)) && a.minifloat().is_some(),
         };
         let fills = |elements: usize, it: Element| elements != 0 && (elements * it.bits()).is_multiple_of(32);
         let fits = k.is_power_of_two() && self.b_elements() <= 32;

@@ -16,7 +16,7 @@ mod verify;
 use smallvec::SmallVec;
 
 pub use lanes::{Dpp, Swizzle};
-pub use matrix::{Element, Layout, Matrix, Position};
+pub use matrix::{Element, Matrix, MatrixLayout, Position};
 pub use memory::{Access, Atomic, Counter, Counters, Fence, Scope, Space};
 pub use minifloat::{Minifloat, Specials};
 pub use pure::{Float, Int, Predicate, Relations, mode};

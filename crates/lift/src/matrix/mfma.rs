@@ -8,7 +8,7 @@ use super::sparse::without_absent_terms;
 use super::{Form, MODIFIERS, from_lane, product, read, read_accumulator, write};
 use crate::context::Context;
 use crate::expr::Expr;
-use crate::ir::{Element, Layout, Matrix};
+use crate::ir::{Element, Matrix, MatrixLayout};
 
 const FORMATS: [Field; 2] = [Field::Cbsz, Field::Blgp];
 
@@ -29,7 +29,8 @@ pub(super) fn with_current_spelling(name: &str) -> Option<String> {
 pub(super) fn dense(cx: &Context<'_>, form: Form) {
     let ([a, b], size) = (form.elements(cx, FORMATS), form.rows);
     let is_scaled = form.scale_block.is_some();
-    let layout = if is_scaled { Layout::MfmaScaled { size } } else { Layout::Mfma { size, blocks: form.blocks } };
+    let layout =
+        if is_scaled { MatrixLayout::MfmaScaled { size } } else { MatrixLayout::Mfma { size, blocks: form.blocks } };
     let matrix = Matrix { layout, a, b, k: form.k };
     let mut a = read(cx, Field::Src0, matrix.a_dwords());
     let mut b = read(cx, Field::Src1, matrix.b_dwords());
@@ -68,13 +69,16 @@ fn permute_lanes<'a>(cx: &Context<'a>, matrix: Matrix, b: &mut [Expr<'a>]) {
         3 => (cx.lane() + 16) & 63,
         quarter => cx.lane() & 15 | (16 * (quarter & 3)),
     };
-    cx.refuse_if(cx.machine.processor.is_gfx94x() && matrix.blocks() == 1 && matrix.a != Element::F32, MODIFIERS);
+    cx.refuse_if(
+        cx.machine.processor.negates_with_blgp() && matrix.blocks() == 1 && matrix.a != Element::F32,
+        MODIFIERS,
+    );
     b.iter_mut().for_each(|dword| *dword = from_lane(cx, *dword, lane));
 }
 
 /// With doubles, from gfx940 on, the bits of `blgp` negate A, B and C.
 fn negate_doubles(cx: &Context<'_>, operands: [&mut [Expr<'_>]; 3]) {
-    cx.refuse_if(cx.imm(Field::Blgp) != 0 && !cx.machine.processor.is_gfx94x(), MODIFIERS);
+    cx.refuse_if(cx.imm(Field::Blgp) != 0 && !cx.machine.processor.negates_with_blgp(), MODIFIERS);
     for (position, dwords) in operands.into_iter().enumerate() {
         let sign = (cx.imm(Field::Blgp) >> position & 1) << 31;
         dwords.iter_mut().skip(1).step_by(2).for_each(|high| *high = *high ^ sign);
@@ -90,7 +94,7 @@ fn scale<'a>(cx: &Context<'a>, field: Field, modifiers: Field) -> Expr<'a> {
 /// The destination is also C. A register may hold several sets of positions: `abid` picks one unless `cbsz` is set.
 pub(super) fn sparse(cx: &Context<'_>, form: Form) {
     let [a, b] = form.elements(cx, FORMATS);
-    let matrix = Matrix { layout: Layout::MfmaSparse { size: form.rows }, a, b, k: form.k };
+    let matrix = Matrix { layout: MatrixLayout::MfmaSparse { size: form.rows }, a, b, k: form.k };
     let set = if cx.imm(Field::Cbsz) & 3 == 0 { cx.imm(Field::Abid) } else { 0 };
     let positions = read(cx, Field::Idx, 1)[0] >> (set * 2 * matrix.a_elements() as u64 % 32);
     let (a, b) = (read(cx, Field::Src0, matrix.a_dwords()), read(cx, Field::Src1, matrix.b_dwords()));

@@ -8,7 +8,7 @@ mod sparse;
 mod wmma;
 
 use waveport_isa::{Field, Operand};
-use waveport_target::Generation::Gfx12_5;
+use waveport_target::Wmma;
 
 use crate::Unsupported::{self, NotYet, Undefined};
 use crate::context::{Context, Handler, dwords, handler};
@@ -27,8 +27,20 @@ pub(crate) fn resolve(name: &str) -> Option<Handler> {
     let lift: fn(&Context<'_>, Form) = match family {
         "mfma" => mfma::dense,
         "smfmac" => mfma::sparse,
-        "wmma" => |cx, form| if cx.machine.is(Gfx12_5) { wmma::dense(cx, form) } else { rdna::dense(cx, form) },
-        "swmmac" => |cx, form| if cx.machine.is(Gfx12_5) { sparse::lift(cx, form) } else { rdna::sparse(cx, form) },
+        "wmma" => |cx, form| {
+            if cx.machine.processor.wmma() == Some(Wmma::Deep) {
+                scaled::dense(cx, form)
+            } else {
+                rdna::dense(cx, form)
+            }
+        },
+        "swmmac" => |cx, form| {
+            if cx.machine.processor.wmma() == Some(Wmma::Deep) {
+                sparse::lift(cx, form)
+            } else {
+                rdna::sparse(cx, form)
+            }
+        },
         _ => return None,
     };
     let form = Form::parse(&mfma::with_current_spelling(rest).unwrap_or_else(|| rest.to_owned()))?;
@@ -36,7 +48,7 @@ pub(crate) fn resolve(name: &str) -> Option<Handler> {
     Some(handler(move |cx| {
         cx.refuse_if(cx.indexing.get().relative != 0, NotYet("indexed registers in this instruction"));
         let is_rdna4_shape = form.has_nibbles || form.k == if is_sparse { 32 } else { 16 };
-        if cx.machine.is(Gfx12_5) && is_rdna4_shape {
+        if cx.machine.processor.wmma() == Some(Wmma::Deep) && is_rdna4_shape {
             return cx.refuse(Undefined("RDNA4's matrix shapes on gfx1250"));
         }
         lift(cx, form);

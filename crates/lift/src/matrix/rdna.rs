@@ -1,7 +1,7 @@
 //! The WMMA and SWMMAC instructions of gfx11 and gfx12. Each is one dense product, of at least 8-bit elements.
 
 use waveport_isa::Field;
-use waveport_target::Generation::Gfx11;
+use waveport_target::Wmma;
 
 use super::sparse::{multiply_spread, spread};
 use super::wmma::{Factor, addend, factors, finish, multiply};
@@ -12,7 +12,7 @@ use crate::ir::{Element, Int};
 
 /// How many lanes share each row of A and each column of B. On gfx11 each has all of it.
 fn groups(cx: &Context<'_>) -> usize {
-    if cx.machine.is(Gfx11) { 1 } else { cx.lanes() as usize / 16 }
+    if cx.machine.processor.wmma() == Some(Wmma::Replicated) { 1 } else { cx.lanes() as usize / 16 }
 }
 
 pub(super) fn dense(cx: &Context<'_>, form: Form) {

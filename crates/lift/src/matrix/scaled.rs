@@ -18,7 +18,15 @@ const RUNS: usize = 4;
 const E8M0_BIAS: u64 = 127;
 const EACH_BYTE: u64 = 0x0101_0101;
 
-pub(super) fn multiply<'a>(cx: &Context<'a>, form: Form, a: &Factor<'a>, b: &Factor<'a>, c: &[Expr<'a>]) -> Dwords<'a> {
+/// A dense product of gfx12.5, with or without scales.
+pub(super) fn dense(cx: &Context<'_>, form: Form) {
+    let (tiles, elements) = (usize::from(form.rows) / 16, usize::from(form.k) / 2);
+    let ([a, b], c) = (wmma::factors(cx, form, [tiles * elements, elements]), wmma::addend(cx, form, Field::Src2));
+    let is_plain = form.scale_block.is_none() && a.element.bits() >= 8 && b.element.bits() >= 8;
+    wmma::finish(cx, form, if is_plain { wmma::multiply(cx, &a, &b, c) } else { multiply(cx, form, &a, &b, &c) });
+}
+
+fn multiply<'a>(cx: &Context<'a>, form: Form, a: &Factor<'a>, b: &Factor<'a>, c: &[Expr<'a>]) -> Dwords<'a> {
     // Without scales, two narrow operands already share an order of k.
     let reorders = form.scale_block.is_some() || a.element.bits() == 8 || b.element.bits() == 8;
     let (tiles, b_exponent) = (c.len() / TILE, exponent(b.element));

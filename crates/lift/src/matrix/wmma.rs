@@ -2,12 +2,12 @@
 
 use waveport_isa::Field;
 use waveport_isa::src_mods::{NEG, NEG_HI, OP_SEL_0};
-use waveport_target::Generation::{Gfx11, Gfx12_5};
+use waveport_target::Wmma;
 
-use super::{Dwords, Form, MODIFIERS, product, read, read_accumulator, scaled, write};
+use super::{Dwords, Form, MODIFIERS, product, read, read_accumulator, write};
 use crate::context::{Context, replace_half};
 use crate::expr::Expr;
-use crate::ir::{Element, Layout, Matrix, Type};
+use crate::ir::{Element, Matrix, MatrixLayout, Type};
 use crate::number::{Class, F32, U32};
 use crate::vector::{convert, require_nearest_halves};
 
@@ -18,13 +18,6 @@ pub(super) const TILE: usize = 8;
 pub(super) struct Factor<'a> {
     pub element: Element,
     pub dwords: Dwords<'a>,
-}
-
-pub(super) fn dense(cx: &Context<'_>, form: Form) {
-    let (tiles, elements) = (usize::from(form.rows) / 16, usize::from(form.k) / 2);
-    let ([a, b], c) = (factors(cx, form, [tiles * elements, elements]), addend(cx, form, Field::Src2));
-    let is_plain = form.scale_block.is_none() && a.element.bits() >= 8 && b.element.bits() >= 8;
-    finish(cx, form, if is_plain { multiply(cx, &a, &b, c) } else { scaled::multiply(cx, form, &a, &b, &c) });
 }
 
 /// `counts` are the elements in each lane. `neg_lo` makes integers signed.
@@ -47,7 +40,7 @@ pub(super) fn factors<'a>(cx: &Context<'a>, form: Form, counts: [usize; 2]) -> [
 /// Neither changes an integer, and Tensile's kernels set `neg_lo` there.
 pub(super) fn addend<'a>(cx: &Context<'a>, form: Form, field: Field) -> Dwords<'a> {
     let (number, count) = (form.accumulator, usize::from(form.rows) * 16 / cx.lanes() as usize);
-    let fills_registers = number.ty == Type::B16 && cx.machine.is(Gfx11);
+    let fills_registers = number.ty == Type::B16 && cx.machine.processor.wmma() == Some(Wmma::Replicated);
     let has = |bit| cx.imm(Field::Src2Modifiers) as i64 & bit != 0;
     let signs: u64 = match number.class {
         Class::Signed | Class::Unsigned => 0,
@@ -76,7 +69,7 @@ pub(super) fn primitive(a: Element, b: Element) -> Matrix {
         16 => 32,
         _ => 64,
     };
-    Matrix { layout: Layout::Wmma, a, b, k }
+    Matrix { layout: MatrixLayout::Wmma, a, b, k }
 }
 
 /// Chains as many products as k needs. With `clamp`, only the addition of C saturates: the products cannot overflow.
@@ -85,10 +78,10 @@ pub(super) fn multiply<'a>(cx: &Context<'a>, a: &Factor<'a>, b: &Factor<'a>, c: 
         let k = 32 * a.dwords.len() * lanes_in_row as usize / a.element.bits();
         Matrix { layout, a: a.element, b: b.element, k: k as u8 }
     };
-    let matrix = match (cx.machine.processor.generation(), cx.lanes()) {
-        (Gfx12_5, _) => primitive(a.element, b.element),
-        (Gfx11, lanes) => whole(Layout::Gfx11 { lanes: lanes as u8 }, 1),
-        (_, lanes) => whole(if lanes == 32 { Layout::Wmma } else { Layout::Wmma64 }, lanes / 16),
+    let matrix = match (cx.machine.processor.wmma(), cx.lanes()) {
+        (Some(Wmma::Deep), _) => primitive(a.element, b.element),
+        (Some(Wmma::Replicated), lanes) => whole(MatrixLayout::Gfx11 { lanes: lanes as u8 }, 1),
+        (_, lanes) => whole(if lanes == 32 { MatrixLayout::Wmma } else { MatrixLayout::Wmma64 }, lanes / 16),
     };
     let steps = a.dwords.chunks(matrix.a_dwords()).zip(b.dwords.chunks(matrix.b_dwords()));
     let chain = |start: Dwords<'a>| steps.fold(start, |sum, (a, b)| product(cx, matrix, &[a, b, &sum]));
@@ -108,7 +101,7 @@ pub(super) fn finish<'a>(cx: &Context<'a>, form: Form, sums: Dwords<'a>) {
         require_nearest_halves(cx);
     }
     let narrow = |sum: Expr<'a>| convert(sum.cast(F32), form.result);
-    if cx.machine.is(Gfx11) {
+    if cx.machine.processor.wmma() == Some(Wmma::Replicated) {
         let registers = cx.vector_register(Field::Vdst, sums.len() as u16)..;
         let merge = |(register, sum)| replace_half(cx.read_all_lanes(register), uses_high_halves(cx), narrow(sum));
         return write(cx, &registers.zip(sums).map(merge).collect::<Dwords<'a>>());

@@ -4,7 +4,6 @@
 //! here. They have no bit that tells the device's scope from the system's.
 
 use waveport_isa::Field;
-use waveport_target::Generation::Gfx12;
 
 use crate::context::{Context, Handler, handler};
 use crate::ir::{Counter, Fence, Kind, Scope};
@@ -31,17 +30,13 @@ pub(super) fn resolve(segment: &str, name: &str) -> Option<Handler> {
     })
 }
 
-fn has_scope_bits(cx: &Context<'_>) -> bool {
-    cx.machine.is_from(Gfx12) || cx.machine.processor.is_gfx94x()
-}
-
 pub(super) fn scope(cx: &Context<'_>) -> Scope {
     let policy = cx.imm(Field::Cpol);
-    if cx.machine.is_from(Gfx12) {
+    if cx.machine.processor.has_scope_field() {
         // A shader engine lies between a workgroup and the device.
         return [Scope::Workgroup, Scope::Device, Scope::Device, Scope::System][policy as usize >> 3 & 3];
     }
-    match (has_scope_bits(cx), policy & SC1 != 0, policy & GLC != 0) {
+    match (cx.machine.processor.has_scope_bits(), policy & SC1 != 0, policy & GLC != 0) {
         (true, true, false) => Scope::Device,
         (true, true, true) | (false, _, true) => Scope::System,
         _ => Scope::Workgroup,
@@ -50,8 +45,8 @@ pub(super) fn scope(cx: &Context<'_>) -> Scope {
 
 pub(super) fn atomic_scope(cx: &Context<'_>) -> Scope {
     match cx.imm(Field::Cpol) & SC1 {
-        _ if cx.machine.is_from(Gfx12) => scope(cx),
-        0 if has_scope_bits(cx) => Scope::Device,
+        _ if cx.machine.processor.has_scope_field() => scope(cx),
+        0 if cx.machine.processor.has_scope_bits() => Scope::Device,
         _ => Scope::System,
     }
 }
@@ -59,7 +54,7 @@ pub(super) fn atomic_scope(cx: &Context<'_>) -> Scope {
 fn fence(fences: &'static [Fence], counter: Counter) -> Handler {
     handler(move |cx| {
         cx.count_on(counter, false);
-        let scope = if has_scope_bits(cx) { scope(cx) } else { Scope::System };
+        let scope = if cx.machine.processor.has_scope_bits() { scope(cx) } else { Scope::System };
         fences.iter().for_each(|&fence| cx.builder.effect(Kind::Fence(fence, scope), &[]));
     })
 }

@@ -4,7 +4,6 @@
 //! that would have to be rounded or cut to fit.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx9, Gfx10, Gfx12_5};
 
 use super::range::Range;
 use super::{Data, Place, count, descriptor, scope};
@@ -38,7 +37,7 @@ pub(super) fn resolve(name: &str) -> Option<Handler> {
     let form = Form { values, has_halves: name.contains("d16"), starts_high: name.contains("_hi") };
     let is_load = name.starts_with("load");
     Some(handler(move |cx| {
-        cx.refuse_if(cx.machine.is(Gfx12_5), Undefined("buffer formats on this processor"));
+        cx.refuse_if(cx.machine.processor.has_wide_buffer_descriptors(), Undefined("buffer formats on this processor"));
         count(cx, Space::Global, is_load);
         let first = cx.vector_register(Field::Vdata, if form.has_halves { values.div_ceil(2) } else { values });
         if is_load { load(cx, form, first) } else { store(cx, form, first) }
@@ -62,13 +61,17 @@ impl<'a> Format<'a> {
         let settings = descriptor::<4>(cx, Field::Srsrc)[3];
         let (code, selectors) = match cx.has(Field::Format) {
             true => (cx.constant(U32, cx.imm(Field::Format)), cx.constant(U32, IN_ORDER)),
-            false if cx.machine.is(Gfx9) => (settings.field(15, 4) | settings.field(12, 3) << 4, settings),
-            false => (settings.field(12, if cx.machine.is(Gfx10) { 7 } else { 6 }), settings),
+            false if !cx.machine.processor.has_unified_buffer_formats() => {
+                (settings.field(15, 4) | settings.field(12, 3) << 4, settings)
+            }
+            false => {
+                (settings.field(12, if cx.machine.processor.has_short_buffer_formats() { 6 } else { 7 }), settings)
+            }
         };
         let as_on_gfx9 = |found: Expr<'a>, (unified, [data, number]): (u64, [usize; 2])| {
             code.equals(unified).select(code.constant((data | number << 4) as u64), found)
         };
-        let code = match cx.machine.is(Gfx9) {
+        let code = match !cx.machine.processor.has_unified_buffer_formats() {
             true => code,
             false => (1..).zip(cx.inst.unified_buffer_formats()).fold(code.constant(0), as_on_gfx9),
         };

@@ -1,7 +1,6 @@
 //! LDS instructions, and the lane permutes that go through the same unit.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx10, Gfx11, Gfx12, Gfx12_5};
 
 use super::{Data, Place, bytes, parse_atomic};
 use crate::Unsupported::{NoEquivalent, Undefined};
@@ -52,7 +51,7 @@ fn permute(name: &str) -> Option<Handler> {
 
 /// On gfx10 and gfx11, the halves of a wave64 cannot reach each other.
 fn named_lane<'a>(cx: &Context<'a>) -> Expr<'a> {
-    match cx.lanes() == 64 && (cx.machine.is(Gfx10) || cx.machine.is(Gfx11)) {
+    match cx.lanes() == 64 && cx.machine.processor.has_split_permutes() {
         true => cx.lane().blend(31, address(cx) >> 2),
         false => address(cx) >> 2 & (cx.lanes() - 1),
     }
@@ -89,7 +88,7 @@ fn access(name: &str) -> Option<Handler> {
 
 /// The `addtid` forms have no address register, and give each lane a dword from M0 on.
 fn address<'a>(cx: &Context<'a>) -> Expr<'a> {
-    let m0_bits = if cx.machine.is(Gfx12_5) { 20 } else { 16 };
+    let m0_bits = cx.machine.processor.addtid_address_bits().into();
     let base =
         if cx.has(Field::Addr) { cx.vector(Field::Addr, U32) } else { cx.m0().field(0, m0_bits) + (cx.lane() << 2) };
     base + cx.imm(Field::Offset)
@@ -133,7 +132,7 @@ fn update(cx: &Context<'_>, atomic: Atomic, number: Number) {
     let place = place(cx, bytes(number), address(cx));
     let operand = |field| cx.vector(field, number);
     let old = match atomic {
-        Atomic::CompareSwap if !cx.machine.is_from(Gfx11) => {
+        Atomic::CompareSwap if !cx.machine.processor.has_lds_compare_store() => {
             place.atomic(cx, atomic, &[Field::Data1, Field::Data0].map(operand))
         }
         Atomic::CompareSwap | Atomic::MaskOr => place.atomic(cx, atomic, &[Field::Data0, Field::Data1].map(operand)),
@@ -163,7 +162,7 @@ fn exchange_marked_dwords(cx: &Context<'_>) {
 
 /// Changes a counter once, by the number of active lanes. All of them get its old value.
 fn count_lanes(cx: &Context<'_>, atomic: Atomic) {
-    cx.refuse_if(cx.machine.is_from(Gfx12), Undefined("append counters on this processor"));
+    cx.refuse_if(!cx.machine.processor.has_append_counters(), Undefined("append counters on this processor"));
     let active = cx.ballot(cx.exec());
     let first_lane = cx.lane_bits(active & -active);
     let place = Place { mask: first_lane, ..place(cx, 4, (cx.m0() & 0xffff) + cx.imm(Field::Offset)) };

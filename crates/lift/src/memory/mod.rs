@@ -1,5 +1,6 @@
 //! Loads, stores, atomics and cache maintenance: what all address spaces share.
 
+mod addresses;
 mod buffer;
 mod caches;
 mod copy;
@@ -14,7 +15,6 @@ mod transpose;
 
 use smallvec::SmallVec;
 use waveport_isa::{Field, Operand};
-use waveport_target::Generation::Gfx9;
 
 use crate::Unsupported;
 use crate::context::{Context, Handler, handler, replace_half};
@@ -215,10 +215,10 @@ fn descriptor<'a, const DWORDS: usize>(cx: &Context<'a>, field: Field) -> [Expr<
 
 /// From gfx10 on, only what returns data counts as a load.
 fn count(cx: &Context<'_>, space: Space, returns: bool) {
-    let is_gfx9 = cx.machine.is(Gfx9);
-    cx.count_on(if is_gfx9 || returns { Counter::Load } else { Counter::Store }, false);
+    let counts_stores_as_loads = !cx.machine.processor.has_store_counter();
+    cx.count_on(if counts_stores_as_loads || returns { Counter::Load } else { Counter::Store }, false);
     if space == Space::Flat {
-        cx.count_on(Counter::Lds, is_gfx9);
+        cx.count_on(Counter::Lds, counts_stores_as_loads);
     }
 }
 

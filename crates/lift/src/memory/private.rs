@@ -4,8 +4,6 @@
 //! wave's offset from it. The lanes' dwords are interleaved. The entry state has constants for all of these, so that
 //! an access through them can be recognised, and lifted as one to the lane's own scratch.
 
-use waveport_target::Generation::Gfx9;
-
 use crate::context::Wave;
 use crate::expr::Expr;
 use crate::ir::{Kind, Reg};
@@ -23,7 +21,11 @@ pub(super) const ADDS_LANE: u64 = 23;
 pub(crate) fn descriptor<'a>(wave: &Wave<'a>) -> [Expr<'a>; 2] {
     const IDENTITY_SELECTS: u64 = 0xfac;
     // Dwords without a range check, in the format fields of each generation.
-    let format = if wave.machine.is(Gfx9) { 4 << 12 | 4 << 15 | 1 << 19 } else { 20 << 12 | 1 << 24 | 2 << 28 };
+    let format = if !wave.machine.processor.has_unified_buffer_formats() {
+        4 << 12 | 4 << 15 | 1 << 19
+    } else {
+        20 << 12 | 1 << 24 | 2 << 28
+    };
     let index_stride = u64::from(wave.lanes().ilog2() - 3) << 21;
     let settings = IDENTITY_SELECTS | format | index_stride | 1 << ADDS_LANE;
     [QUEUE_BASE | SWIZZLES, settings << 32 | u64::from(u32::MAX)].map(|half| wave.constant(U64, half))

@@ -1,7 +1,6 @@
 //! Buffer descriptors: where each lane of a buffer instruction points, and whether that is in range.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx9, Gfx10, Gfx12, Gfx12_5};
 
 use super::{Dwords, Place, has_form, private};
 use crate::Unsupported::{NotYet, Undefined};
@@ -40,7 +39,7 @@ impl<'a> Operands<'a> {
 
 /// A descriptor's base and its size. They have 48 and 32 bits, but on gfx12.5 57 and 45.
 pub(super) fn extent<'a>(cx: &Context<'a>, words: &[Expr<'a>]) -> (Expr<'a>, Expr<'a>) {
-    if !cx.machine.is(Gfx12_5) {
+    if !cx.machine.processor.has_wide_buffer_descriptors() {
         return (words[0].pack(words[1].field(0, 16)), words[2].resize(U64));
     }
     let size = (words[1] >> 25 | words[2] << 7).pack(words[2] >> 25 | words[3].field(0, 6) << 7);
@@ -74,7 +73,7 @@ impl<'a> Scratch<'a> {
 impl<'a> Range<'a> {
     pub fn new(cx: &Context<'a>, scope: Scope) -> Self {
         let operands = Operands::read(cx);
-        let decode = if cx.machine.is(Gfx12_5) { Self::gfx1250 } else { Self::classic };
+        let decode = if cx.machine.processor.has_wide_buffer_descriptors() { Self::gfx1250 } else { Self::classic };
         let (mut range, mut is_unsupported) = decode(cx, operands, scope);
         if !cx.machine.processor.has_architected_scratch() && operands.index.is_none() {
             let (start, is_private) = private::through_descriptor(cx, &operands.descriptor, operands.scalar_offset);
@@ -122,17 +121,17 @@ impl<'a> Range<'a> {
         let (unlimited, has_record) = (size.constant(UNLIMITED), index.unwrap_or(size.constant(0)).less(size));
         let (in_bytes, in_records) =
             (size.saturating_sub(scalar_offset).saturating_sub(offset), has_record.select(unlimited, 0));
-        let (room, format) = if cx.machine.is(Gfx9) {
+        let (room, format) = if !cx.machine.processor.has_unified_buffer_formats() {
             (index.map_or(in_bytes, |_| stride.equals(0).select(in_bytes, in_records)), words[3].field(15, 4))
         } else {
             let check = words[3].field(28, 2);
             let in_record = has_record.select(stride.saturating_sub(offset), 0);
             let others = [(2, size.differs(0).select(unlimited, 0)), (1, in_records), (0, in_record)];
             let room = others.into_iter().fold(in_bytes, |room, (mode, other)| check.equals(mode).select(other, room));
-            (room, words[3].field(12, if cx.machine.is(Gfx10) { 7 } else { 6 }))
+            (room, words[3].field(12, if cx.machine.processor.has_short_buffer_formats() { 6 } else { 7 }))
         };
-        let swizzle = words[1] >> if cx.machine.is(Gfx9) || cx.machine.is(Gfx10) { 31 } else { 30 };
-        let scale = if cx.machine.is(Gfx12) && index.is_some() { STRIDE_SCALE } else { 0 };
+        let swizzle = words[1] >> if cx.machine.processor.has_short_buffer_formats() { 30 } else { 31 };
+        let scale = if cx.machine.processor.has_stride_scale() && index.is_some() { STRIDE_SCALE } else { 0 };
         let has_other_mode = (swizzle | words[3] & (ADDS_LANE_OR_IS_IMAGE | scale)).differs(0);
         (Self { address, room, lead: 0, scope, scratch: None }, has_other_mode | format.equals(0) & size.differs(0))
     }

@@ -1,7 +1,6 @@
 //! Loads, stores and atomics through the scalar cache.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx12, Gfx12_5};
 
 use super::caches::GLC;
 use super::range::extent;
@@ -41,7 +40,7 @@ fn address<'a>(cx: &Context<'a>, bytes: u8) -> Expr<'a> {
 }
 
 fn read(cx: &Context<'_>, data: Data) {
-    let misses_cache = !cx.machine.is_from(Gfx12) && cx.imm(Field::Cpol) & GLC != 0;
+    let misses_cache = !cx.machine.processor.has_scope_field() && cx.imm(Field::Cpol) & GLC != 0;
     let scope = if misses_cache { Scope::Device } else { scope(cx) };
     let access = Access { space: Space::Constant, bytes: data.bytes, scope };
     let dwords = load(access, cx.all_lanes(), address(cx, data.bytes));
@@ -67,7 +66,9 @@ impl<'a> Window<'a> {
         let start = if cx.has(Field::Soffset) { cx.scalar(Field::Soffset, U32) } else { cx.constant(U32, 0) };
         let start = start.resize(U64) + cx.imm(Field::Offset);
         let is_misaligned = ((base.low() | start.low()) & (u64::from(alignment) - 1)).differs(0);
-        let has_stride = if cx.machine.is(Gfx12_5) { words[3] >> 12 } else { words[1].field(16, 14) }.differs(0);
+        let has_stride =
+            if cx.machine.processor.has_wide_buffer_descriptors() { words[3] >> 12 } else { words[1].field(16, 14) }
+                .differs(0);
         cx.builder.effect(Kind::TrapIf, &[is_misaligned | has_stride]);
         Self { address: base + start, start, size }
     }

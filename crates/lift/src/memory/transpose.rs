@@ -1,9 +1,8 @@
 //! Transposing loads. Each lane addresses a row of elements, and receives a column.
 
 use waveport_isa::Field;
-use waveport_target::Generation::{Gfx9, Gfx12};
 
-use super::{Place, count, flat, lds};
+use super::{Place, addresses, count, lds};
 use crate::Unsupported::NotYet;
 use crate::context::{Context, Handler, handler};
 use crate::expr::Expr;
@@ -15,7 +14,7 @@ use crate::number::U32;
 /// That lane's number is made of these bits, from the lowest: `element_lead` bits of `e`, `group_lead` bits of
 /// `l / n`, the rest of `e`, and the rest of `l / n`.
 #[derive(Clone, Copy)]
-struct Layout {
+struct Transposition {
     element_bits: u64,
     dwords: u16,
     element_lead: u64,
@@ -32,11 +31,11 @@ pub(super) fn resolve(segment: &str, name: &str) -> Option<Handler> {
         ("ds", "read_b64_tr_b8") => (8, 2, 0, 1),
         _ => return None,
     };
-    let (layout, is_lds) = (Layout { element_bits, dwords, element_lead, group_lead }, segment == "ds");
+    let (layout, is_lds) = (Transposition { element_bits, dwords, element_lead, group_lead }, segment == "ds");
     Some(handler(move |cx| load(cx, layout, is_lds)))
 }
 
-impl Layout {
+impl Transposition {
     fn per_dword(self) -> u64 {
         32 / self.element_bits
     }
@@ -56,8 +55,11 @@ impl Layout {
 
 /// Lanes load whole dwords through each other's addresses, which leaves only the elements within a dword to trade.
 /// The addresses are exchanged before the immediate offset is added, so that a run of loads shares that work.
-fn load(cx: &Context<'_>, layout: Layout, is_lds: bool) {
-    cx.refuse_if(cx.machine.is(Gfx12) && cx.lanes() == 64, NotYet("transposing loads in wave64"));
+fn load(cx: &Context<'_>, layout: Transposition, is_lds: bool) {
+    cx.refuse_if(
+        !cx.machine.processor.transposes_in_wave64() && cx.lanes() == 64,
+        NotYet("transposing loads in wave64"),
+    );
     if is_lds {
         cx.count_on(Counter::Lds, false);
     } else {
@@ -70,7 +72,7 @@ fn load(cx: &Context<'_>, layout: Layout, is_lds: bool) {
         let borrow = |register| cx.per_lane(Kind::Gather, &[mask, cx.read_all_lanes(register), source]);
         let row = match is_lds {
             true => lds::place(cx, 4, borrow(cx.vector_register(Field::Addr, 1))),
-            false => flat::place_without_offset(cx, Space::Global, 4 * layout.dwords as u8, borrow),
+            false => addresses::place_without_offset(cx, Space::Global, 4 * layout.dwords as u8, borrow),
         };
         let address = row.address + within_row.resize(row.address.number) + cx.imm(Field::Offset);
         Place { mask, address, ..row.resized(4) }.read()[0]
@@ -86,7 +88,7 @@ fn load(cx: &Context<'_>, layout: Layout, is_lds: bool) {
 /// From gfx12 on, all lanes take part unless EXEC is empty. gfx950 requires that EXEC be full.
 fn participants<'a>(cx: &Context<'a>) -> Expr<'a> {
     let active = cx.ballot(cx.exec());
-    if cx.machine.is(Gfx9) {
+    if cx.machine.processor.transposes_in_wave64() {
         cx.builder.effect(Kind::TrapIf, &[active.differs(0) & active.differs(u64::MAX)]);
     }
     active.differs(0)

@@ -1,7 +1,5 @@
 //! Comparisons.
 
-use waveport_target::Generation::{Gfx10, Gfx11};
-
 use super::operands::{Fields, MODIFIERS, Valu};
 use crate::context::{Handler, handler};
 use crate::expr::Expr;
@@ -44,7 +42,7 @@ pub(super) fn resolve(name: &str) -> Option<Handler> {
             return v.set_condition(holds);
         }
         let bits = v.ballot(v.mask() & holds);
-        if !v.machine.is_from(Gfx10) {
+        if !v.machine.processor.compares_to_exec_only() {
             v.set_condition_bits(bits);
         }
         v.write_scalars(Reg::EXEC, bits);
@@ -52,5 +50,6 @@ pub(super) fn resolve(name: &str) -> Option<Handler> {
 }
 
 fn classes<'a>(v: &Valu<'a>, number: Number) -> Expr<'a> {
-    v.source(1, U32.with_type(if v.machine.is_from(Gfx11) { number.ty.min(Type::B32) } else { Type::B32 })).resize(U32)
+    v.source(1, U32.with_type(if v.machine.processor.has_true16() { number.ty.min(Type::B32) } else { Type::B32 }))
+        .resize(U32)
 }

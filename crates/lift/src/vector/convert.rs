@@ -1,7 +1,7 @@
 //! Conversions. A name gives the result's type and then the source's.
 
 use super::operands::Valu;
-use super::{Layout, Operation, typed, uniform};
+use super::{Operation, SourceFields, typed, uniform};
 use crate::context::Wave;
 use crate::expr::Expr;
 use crate::ir::{Float, Kind, Reg, Type, mode};
@@ -34,7 +34,7 @@ pub(super) fn resolve(stem: &str, from: Number) -> Option<Operation> {
         "pk_f16" => typed(&[F32; 2], nearest_halves),
         "pk_bf16" => typed(&[F32; 2], |v, [a, b, _]| convert(v.modify(a), BF16).pack(convert(v.modify(b), BF16))),
         "pk_u8" => typed(&[F32, U32, U32], insert_byte),
-        "pkaccum_u8" => typed(&[F32, U32, U32], insert_byte).with_layout(Layout::Accumulator),
+        "pkaccum_u8" => typed(&[F32, U32, U32], insert_byte).with_layout(SourceFields::Accumulator),
         _ => return None,
     })
 }

@@ -1,7 +1,6 @@
 //! DPP, which takes an instruction's first source from another lane.
 
 use waveport_isa::Field;
-use waveport_target::Generation::Gfx10;
 
 use super::operands::Valu;
 use crate::Machine;
@@ -12,6 +11,13 @@ use crate::number::{Number, U32, U64};
 
 const ROW_SHARE: u16 = 0x150;
 const ROW_XMASK: u16 = 0x160;
+
+impl<'a> Valu<'a> {
+    /// The first source of an instruction with DPP, from the register `first` on.
+    pub(super) fn read_through_dpp(&self, first: u16, number: Number) -> Expr<'a> {
+        read(self, first, number, None)
+    }
+}
 
 /// Reads a source from other lanes, and narrows the lanes that the instruction writes.
 ///
@@ -55,12 +61,12 @@ pub(super) fn read<'a>(v: &Valu<'a>, first: u16, number: Number, old: Option<Exp
 }
 
 fn exists(control: u16, machine: Machine) -> bool {
-    let is_rdna = machine.is_from(Gfx10);
+    let processor = machine.processor;
     match control {
         0..=0xff | 0x101..=0x10f | 0x111..=0x11f | 0x121..=0x12f | 0x140 | 0x141 => true,
-        ROW_SHARE..ROW_XMASK => is_rdna || machine.processor.has_unified_registers(),
-        0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => !is_rdna,
-        ROW_XMASK..0x170 => is_rdna,
+        ROW_SHARE..ROW_XMASK => processor.has_row_share(),
+        0x130 | 0x134 | 0x138 | 0x13c | 0x142 | 0x143 => processor.has_wave_shifts(),
+        ROW_XMASK..0x170 => !processor.has_wave_shifts(),
         _ => false,
     }
 }

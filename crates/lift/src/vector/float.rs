@@ -2,8 +2,8 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::operands::Valu;
-use super::{Layout, Operation, convert, typed, uniform};
+use super::operands::{Valu, is_tiny};
+use super::{Operation, SourceFields, convert, typed, uniform};
 use crate::expr::Expr;
 use crate::ir::{Float, Reg, Relations, Type};
 use crate::number::{BF16, BIT, F32, F64, I32, Number, U32};
@@ -40,18 +40,18 @@ pub(super) fn resolve(stem: &str, number: Number) -> Option<Operation> {
         "fma" => fused().keeping_other_half(),
         // Of singles, `legacy` means that zero times anything is zero. Of halves, it means an encoding without `op_sel`.
         "fma_legacy" | "fma_dx9_zero" if number == F32 => fused_zero_wins(),
-        "fmac_legacy" | "fmac_dx9_zero" => fused_zero_wins().with_layout(Layout::Accumulator),
+        "fmac_legacy" | "fmac_dx9_zero" => fused_zero_wins().with_layout(SourceFields::Accumulator),
         "mad_legacy" if number == F32 => unfused_zero_wins(),
-        "mac_legacy" => unfused_zero_wins().with_layout(Layout::Accumulator),
+        "mac_legacy" => unfused_zero_wins().with_layout(SourceFields::Accumulator),
         "fma_legacy" => fused(),
-        "fmac" => fused().with_layout(Layout::Accumulator),
-        "fmamk" => fused().with_layout(Layout::ConstantSecond),
-        "fmaak" => fused().with_layout(Layout::ConstantThird),
+        "fmac" => fused().with_layout(SourceFields::Accumulator),
+        "fmamk" => fused().with_layout(SourceFields::ConstantSecond),
+        "fmaak" => fused().with_layout(SourceFields::ConstantThird),
         "mad" => unfused().keeping_other_half(),
         "mad_legacy" => unfused(),
-        "mac" => unfused().with_layout(Layout::Accumulator),
-        "madmk" => unfused().with_layout(Layout::ConstantSecond),
-        "madak" => unfused().with_layout(Layout::ConstantThird),
+        "mac" => unfused().with_layout(SourceFields::Accumulator),
+        "madmk" => unfused().with_layout(SourceFields::ConstantSecond),
+        "madak" => unfused().with_layout(SourceFields::ConstantThird),
         "mul_legacy" | "mul_dx9_zero" => uniform(number, |[a, b, _]| mul_zero_wins(a, b)),
         "mullit" => uniform(number, lighting_product),
 
@@ -67,12 +67,6 @@ pub(super) fn resolve(stem: &str, number: Number) -> Option<Operation> {
         "pack_b32" => uniform(number, |[a, b, _]| a.pack(b)),
         _ => return None,
     })
-}
-
-/// Whether it is a zero or a denormal.
-pub(super) fn is_tiny(value: Expr<'_>) -> Expr<'_> {
-    const ZEROS_AND_DENORMALS: u64 = 0xf0;
-    value.float_to(BIT, Float::Class, &[value.builder.constant(U32, ZEROS_AND_DENORMALS)])
 }
 
 /// `mad` and `mac` have no denormals, whatever MODE says.

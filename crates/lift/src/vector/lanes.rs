@@ -2,7 +2,6 @@
 
 use waveport_isa::src_mods::OP_SEL_0;
 use waveport_isa::{Field, Operand};
-use waveport_target::Generation::Gfx10;
 
 use super::dpp::{self, column_in, gather, is_readable};
 use super::operands::{DESTINATION, Fields, MODIFIERS, Valu};
@@ -48,7 +47,7 @@ pub(super) fn resolve(name: &str) -> Option<Handler> {
 
 fn copy(v: Valu<'_>) {
     v.refuse_if(v.clamp(), MODIFIERS);
-    if v.offsets[0].is_some() && v.machine.is_from(Gfx10) {
+    if v.offsets[0].is_some() && v.machine.processor.needs_vgpr_for_relative_moves() {
         // A relative source has to be a vector register.
         v.register(0, 1);
     }

@@ -64,7 +64,7 @@ type Body = Box<dyn for<'a> Fn(&Valu<'a>, [Expr<'a>; 3]) -> Expr<'a> + Send + Sy
 
 /// Where an operation's three sources come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Layout {
+enum SourceFields {
     Sources,
     /// The third is the destination.
     Accumulator,
@@ -76,7 +76,7 @@ enum Layout {
 struct Operation {
     /// A source that has no type here, or that the instruction lacks, is zero.
     sources: [Option<Number>; 3],
-    layout: Layout,
+    layout: SourceFields,
     /// On gfx9, a 16-bit result leaves the other half alone only in instructions that have `op_sel`. Later, all do.
     keeps_other_half: bool,
     /// It moves bits, but takes `neg` and `abs` as a float operation does.
@@ -96,7 +96,7 @@ fn typed(
 ) -> Operation {
     Operation {
         sources: std::array::from_fn(|position| sources.get(position).copied()),
-        layout: Layout::Sources,
+        layout: SourceFields::Sources,
         keeps_other_half: false,
         takes_sign_modifiers: false,
         body: Box::new(body),
@@ -126,7 +126,7 @@ impl Operation {
         })
     }
 
-    fn with_layout(self, layout: Layout) -> Self {
+    fn with_layout(self, layout: SourceFields) -> Self {
         Self { layout, ..self }
     }
 
@@ -147,9 +147,9 @@ impl Operation {
         let sources = std::array::from_fn(|position| {
             let Some(number) = self.sources[position] else { return v.constant(F32, 0) };
             match (self.layout, position) {
-                (Layout::Accumulator, 2) => v.accumulator(number),
-                (Layout::ConstantSecond, 1) | (Layout::ConstantThird, 2) => v.literal(number),
-                (Layout::ConstantSecond, 2) => v.source(1, number),
+                (SourceFields::Accumulator, 2) => v.accumulator(number),
+                (SourceFields::ConstantSecond, 1) | (SourceFields::ConstantThird, 2) => v.literal(number),
+                (SourceFields::ConstantSecond, 2) => v.source(1, number),
                 _ if !v.has_source(position) => v.constant(number, 0),
                 _ if self.takes_sign_modifiers => v.source_with_signs(position, number),
                 _ => v.source(position, number),

@@ -2,7 +2,6 @@
 
 use waveport_isa::src_mods::{ABS, DST_OP_SEL, NEG, OP_SEL_0};
 use waveport_isa::{Field, Operand};
-use waveport_target::Generation::{Gfx12, Gfx12_5};
 
 use super::INDEXED;
 use super::convert::{convert, require_nearest_halves};
@@ -83,7 +82,7 @@ impl Conversion {
     /// gfx942 means other formats by the same names. On gfx1250, `clamp` turns E4M3 into E5M3.
     fn actual_format(self, v: &Valu<'_>) -> Minifloat {
         let (clamps, has_e5m3) =
-            (v.clamp(), v.machine.is(Gfx12_5) && (self.narrow, self.wide) == (Minifloat::FP8, F32));
+            (v.clamp(), v.machine.processor.has_e5m3() && (self.narrow, self.wide) == (Minifloat::FP8, F32));
         v.refuse_if(clamps && !has_e5m3, MODIFIERS);
         match (self.narrow, v.machine.processor.has_fnuz_floats()) {
             _ if clamps => Minifloat::E5M3,
@@ -129,7 +128,7 @@ impl Conversion {
         v.refuse_if(v.has_modifier(0, NEG | ABS), MODIFIERS);
         let selects = |position| u64::from(v.has_modifier(position, OP_SEL_0));
         let group = match (self.width(), v.imm(Field::Src0Sel)) {
-            (16, _) if v.machine.is_from(Gfx12) => {
+            (16, _) if v.machine.processor.has_byte_select() => {
                 refuse_float_constant(v);
                 return (vec![v.source(0, U16).resize(U32)], 0);
             }
@@ -163,7 +162,7 @@ impl Conversion {
         match self.width() {
             8 => {
                 let selects = u64::from(v.has_modifier(2, OP_SEL_0)) + 2 * u64::from(v.has_modifier(0, DST_OP_SEL));
-                let offset = 8 * if v.machine.is_from(Gfx12) { v.imm(Field::ByteSel) } else { selects };
+                let offset = 8 * if v.machine.processor.has_byte_select() { v.imm(Field::ByteSel) } else { selects };
                 v.write_whole(v.kept() & !(0xff << offset) | dwords[0] << offset);
             }
             16 => v.write_result(dwords[0].low(), true),
@@ -217,7 +216,7 @@ impl Conversion {
 fn exponent<'a>(v: &Valu<'a>, scale: Expr<'a>) -> Expr<'a> {
     let exponent = scale.field(23, 8);
     let is_inexact = (exponent - 1).less(NAN_SCALE - 1) & scale.differs(exponent << 23);
-    if v.machine.is_from(Gfx12) && is_inexact.as_constant() != Some(0) {
+    if v.machine.processor.needs_exact_scales() && is_inexact.as_constant() != Some(0) {
         v.refuse_if(is_inexact.as_constant().is_some(), Undefined("scales that are not powers of two"));
         v.trap_if_any(v.exec() & is_inexact);
     }

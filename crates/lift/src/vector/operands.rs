@@ -3,14 +3,12 @@
 use std::cell::Cell;
 
 use waveport_isa::{Field, Flag, Operand, src_mods};
-use waveport_target::Generation::{Gfx10, Gfx12};
 
-use super::{dpp, float};
 use crate::Unsupported::{self, Undefined};
 use crate::context::{Context, dwords, replace_half};
 use crate::expr::Expr;
 use crate::ir::{Float, Kind, Reg, Type, mode};
-use crate::number::{Class, Number, U32};
+use crate::number::{BIT, Class, Number, U32};
 
 pub(super) const MODIFIERS: Unsupported = Undefined("these modifiers on this instruction");
 
@@ -132,7 +130,7 @@ impl<'a> Valu<'a> {
         let whole = number.with_type(number.ty.max(Type::B32));
         let first = self.register(position, whole.ty.bits() as u16 / 32);
         match position == 0 && self.is_dpp() {
-            true => dpp::read(self, first, whole, None),
+            true => self.read_through_dpp(first, whole),
             false => self.join(whole, |dword| self.read_register(position, first + dword)),
         }
     }
@@ -251,8 +249,8 @@ impl<'a> Valu<'a> {
     /// `omod` turns denormals and -0 into +0. Before gfx12, IEEE mode or kept output denormals turn it off.
     fn scale(&self, result: Expr<'a>, factor: f64) -> Expr<'a> {
         let scaled = result * factor;
-        let scaled = float::is_tiny(scaled).select(scaled.constant(0.0), scaled);
-        if self.machine.is_from(Gfx12) {
+        let scaled = is_tiny(scaled).select(scaled.constant(0.0), scaled);
+        if !self.machine.processor.has_ieee_mode() {
             return scaled;
         }
         let blockers = mode::IEEE | 2 << mode::denormal_shift(result.ty());
@@ -261,7 +259,7 @@ impl<'a> Valu<'a> {
 
     pub fn write_result(&self, result: Expr<'a>, keeps_other_half: bool) {
         let (result, wants_high) = (result.unsigned(), self.has_modifier(0, src_mods::DST_OP_SEL));
-        let keeps_other_half = match self.machine.is_from(Gfx10) {
+        let keeps_other_half = match self.machine.processor.keeps_other_half() {
             true => self.operand(DESTINATION).is_some_and(is_vector),
             false => keeps_other_half,
         };
@@ -322,4 +320,10 @@ pub(super) fn with_signs(value: Expr<'_>, modifiers: i64) -> Expr<'_> {
     let float = if value.number.is_float() { value } else { value.with_class(Class::Float) };
     let float = if modifiers & src_mods::ABS != 0 { float.abs() } else { float };
     if modifiers & src_mods::NEG != 0 { -float } else { float }.cast(value.number)
+}
+
+/// Whether it is a zero or a denormal.
+pub(super) fn is_tiny(value: Expr<'_>) -> Expr<'_> {
+    const ZEROS_AND_DENORMALS: u64 = 0xf0;
+    value.float_to(BIT, Float::Class, &[value.builder.constant(U32, ZEROS_AND_DENORMALS)])
 }

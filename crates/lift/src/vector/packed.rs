@@ -2,12 +2,11 @@
 
 use waveport_isa::src_mods::{ABS, NEG, NEG_HI, OP_SEL_0, OP_SEL_1};
 use waveport_isa::{Flag, Operand};
-use waveport_target::Generation::{Gfx11, Gfx12_5};
 
 use super::convert::convert;
 use super::float::multiply_then_add;
 use super::operands::{DESTINATION, Fields, MODIFIERS, Valu, with_signs};
-use super::{Layout, Operation, narrow, typed};
+use super::{Operation, SourceFields, narrow, typed};
 use crate::Unsupported::Undefined;
 use crate::context::{Handler, handler};
 use crate::expr::Expr;
@@ -46,7 +45,7 @@ fn twice(operation: Operation) -> Handler {
     handler(move |cx| {
         let v = Valu::new(cx, &Fields::PLAIN);
         let sources: [_; 3] = std::array::from_fn(|position| match operation.sources[position] {
-            Some(number) if position == 2 && operation.layout == Layout::Accumulator => {
+            Some(number) if position == 2 && operation.layout == SourceFields::Accumulator => {
                 let whole = v.whole(DESTINATION, number);
                 [whole.low(), whole.high()]
             }
@@ -66,7 +65,7 @@ fn halves<'a>(v: &Valu<'a>, position: usize, number: Number) -> [Expr<'a>; 2] {
     if !v.inst.opcode().has(Flag::Vop3p) {
         v.refuse_if(modifiers != 0 || v.is_sdwa(), MODIFIERS);
         v.refuse_if(
-            is_float_constant && v.machine.is_from(Gfx11),
+            is_float_constant && v.machine.processor.has_true16(),
             Undefined("float constants in this packed instruction"),
         );
         modifiers = OP_SEL_1;
@@ -75,7 +74,9 @@ fn halves<'a>(v: &Valu<'a>, position: usize, number: Number) -> [Expr<'a>; 2] {
     let selected = [OP_SEL_0, OP_SEL_1].map(|bit| modifiers & bit != 0);
     let is_pair = match operand {
         Some(Operand::Vgpr { .. } | Operand::Agpr { .. }) => true,
-        Some(Operand::Sgpr { .. } | Operand::Ttmp { .. } | Operand::Special { .. }) => !v.machine.is(Gfx12_5),
+        Some(Operand::Sgpr { .. } | Operand::Ttmp { .. } | Operand::Special { .. }) => {
+            !v.machine.processor.broadcasts_packed_scalars()
+        }
         _ => false,
     };
     let [low, high] = match number.ty {

@@ -162,3 +162,44 @@ pub fn vector_operands(inst: &Inst) -> impl Iterator<Item = VectorOperand> {
         Some(VectorOperand { registers, slot: inst.vgpr_msb_group(field), is_written })
     })
 }
+
+/// The lifter has each instruction's whole meaning, but is too slow for a pass over all code. So this test holds the
+/// guesses from mnemonics against it. To take a register for read, or a write for partial, only costs a scratch register.
+#[test]
+fn the_effects_of_every_opcode_are_safe_by_its_lifted_meaning() {
+    use waveport_lift::Lifter;
+    use waveport_lift::ir::{Indexing, Kind, Reg};
+    use waveport_target::{Processor, WaveSize};
+
+    let lifter = Lifter::new(Processor::GFX1250.into(), WaveSize::W32).unwrap();
+    let (decoder, mut wrong, mut compared) = (lifter.decoder(), std::collections::BTreeMap::new(), 0);
+    let samples = decoder.opcodes().flat_map(|opcode| (0..4).filter_map(move |seed| opcode.sample(&decoder, seed)));
+    for inst in samples.map(|bytes| decoder.decode(&bytes).unwrap()) {
+        let Ok(lifted) = lifter.lift(&inst, 0, Indexing::default()) else { continue };
+        let (effects, traits) = (Effects::of(&inst), Traits::of(inst.opcode()));
+        let bit = |register| match register {
+            Reg::Scalar(index) if index < Reg::VCC + 2 => 1 << index,
+            Reg::Scc => SCC,
+            _ => 0,
+        };
+        let (mut reads, mut writes, mut problems) = (0, 0, Vec::new());
+        for op in &lifted.ops {
+            let is_written = |index| vector_operands(&inst).any(|it| it.is_written && it.registers.contains(&index));
+            match op.kind {
+                Kind::Write(Reg::Vector(index)) | Kind::WriteLane(index) if !is_written(index) => problems.push("a VGPR is written"),
+                Kind::Read(register) => reads |= bit(register),
+                Kind::Write(register) => writes |= bit(register),
+                Kind::ReadIndexed(Reg::Vector(_)) | Kind::WriteIndexed(Reg::Vector(_)) if traits.has(Traits::INDEXES_VGPRS) => {}
+                Kind::ReadIndexed(Reg::Scalar(_)) | Kind::WriteIndexed(Reg::Scalar(_)) if traits.has(Traits::READS_ANY) => {}
+                Kind::ReadIndexed(_) | Kind::WriteIndexed(_) => problems.push("a register is picked by M0"),
+                _ => {}
+            }
+        }
+        problems.extend((reads & !effects.reads != 0).then_some("a scalar is read"));
+        problems.extend((writes & !effects.writes != 0).then_some("a scalar is written"));
+        problems.extend((effects.writes & !effects.reads & !writes != 0).then_some("a scalar is taken for dead"));
+        wrong.extend(problems.into_iter().map(|problem| ((inst.opcode().mnemonic(), problem), inst.to_string())));
+        compared += 1;
+    }
+    assert!(compared > 5000 && wrong.is_empty(), "of {compared}: {wrong:#?}");
+}

@@ -5,8 +5,8 @@ use std::ops::Range;
 use object::{LittleEndian as LE, elf};
 
 use super::effects::Scalars;
-use crate::elf::Image;
 use crate::kernels::Kernel;
+use waveport_object::editor::ElfEditor;
 
 /// A function symbol, several that overlap, or the gap between two.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +30,7 @@ pub struct Function {
 }
 
 /// The functions, which cover `.text`, and the address at which each symbol or kernel starts.
-pub fn find(image: &Image, kernels: &[Kernel]) -> (Vec<Function>, Vec<u64>) {
+pub fn find(image: &ElfEditor, kernels: &[Kernel]) -> (Vec<Function>, Vec<u64>) {
     let text = image.text().addresses();
     let symbols = image.symbols().filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC && image.is_in_text(symbol));
     let symbols = symbols.map(|(_, symbol)| (symbol.st_value.get(LE), symbol.st_size.get(LE)));
@@ -66,10 +66,10 @@ pub fn find(image: &Image, kernels: &[Kernel]) -> (Vec<Function>, Vec<u64>) {
 pub struct Names(Vec<(u64, usize, usize)>);
 
 impl Names {
-    pub fn new(image: &Image) -> Self {
+    pub fn new(image: &ElfEditor) -> Self {
         let mut found = Vec::new();
         for (position, table) in image.symbol_tables().enumerate() {
-            let symbols = image.entries::<crate::elf::Symbol>(table).iter().enumerate();
+            let symbols = image.entries::<waveport_object::editor::Symbol>(table).iter().enumerate();
             let functions = symbols.filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC && image.is_in_text(symbol));
             // Of those at one address, one with a body comes first.
             let (sized, empty): (Vec<_>, Vec<_>) = functions.partition(|(_, symbol)| symbol.st_size.get(LE) != 0);
@@ -80,7 +80,7 @@ impl Names {
     }
 
     /// Where its name lies in the file. It is empty for a gap.
-    pub fn of(&self, image: &Image, function: &Function) -> Range<usize> {
+    pub fn of(&self, image: &ElfEditor, function: &Function) -> Range<usize> {
         let start = function.addresses.start;
         let found = self.0.get(self.0.partition_point(|&(address, ..)| address < start)).filter(|it| it.0 == start);
         let name = found.and_then(|&(_, table, index)| {

@@ -5,7 +5,7 @@ pub mod effects;
 pub mod functions;
 pub mod graph;
 pub mod liveness;
-mod outlines;
+pub mod outlines;
 pub mod survey;
 
 use std::cell::OnceCell;

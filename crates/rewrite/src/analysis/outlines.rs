@@ -4,7 +4,7 @@ use waveport_isa::{Flag, Inst, Operand};
 
 use super::effects::{Effects, Scalars, Traits};
 use crate::code::Code;
-use crate::families::is_scale_prefix;
+use crate::code::is_scale_prefix;
 
 const MOST_PLACES: usize = 1 << 14;
 const BYTES_OF_CODE_FOR_EACH_PLACE: u64 = 32;
@@ -82,7 +82,12 @@ fn a_remembered_outline_is_the_decoded_one_whatever_words_follow() {
     use waveport_target::{Processor, WaveSize};
 
     let decoder = waveport_isa::Decoder::new(Processor::GFX1250, WaveSize::W32).unwrap();
-    let code = Code::new(&[], crate::elf::Extent { section: 0, address: 0, offset: 0, size: 1 << 20 }, &[], decoder);
+    let code = Code::new(
+        &[],
+        waveport_object::editor::Extent { section: 0, address: 0, offset: 0, size: 1 << 20 },
+        &[],
+        decoder,
+    );
     let (mut outlines, mut random) = (Outlines::new(code), rand::rngs::SmallRng::seed_from_u64(1));
     let facts = |it: Outline| (it.named, it.size, it.traits);
     for (opcode, seed) in decoder.opcodes().flat_map(|opcode| [0, 1, 2].map(|seed| (opcode, seed))) {

@@ -7,10 +7,11 @@ use object::{LittleEndian as LE, elf, pod};
 use super::stubs::STUB_SIZE as ENTRY_ALIGNMENT;
 use crate::Error;
 use crate::analysis::effects::Traits;
+use crate::code::Code;
 use crate::code::Flow;
-use crate::elf::{Image, Symbol, file_range, has_flag};
 use crate::encode::{ENTRY_PREFIX, NOP, Unary, retargeted};
 use crate::kernels::Kernels;
+use waveport_object::editor::{ElfEditor, Symbol, file_range, has_flag};
 
 const PREFIX_SIZE: u64 = size_of_val(&ENTRY_PREFIX) as u64;
 /// A file whose alignments ask for more padding than this gets stubs.
@@ -31,7 +32,7 @@ impl Insertions {
 }
 
 /// Returns whether it changed the image, which must then be parsed again.
-pub fn displace(image: &mut Image, kernels: &Kernels) -> Result<bool, Error> {
+pub fn displace(image: &mut ElfEditor, kernels: &Kernels) -> Result<bool, Error> {
     let mut entries: Vec<_> = kernels.all.iter().filter(|it| it.prefix.is_none()).map(|it| it.entry()).collect();
     entries.dedup();
     let (insertions, text) = (Insertions(entries), image.text().addresses());
@@ -53,7 +54,7 @@ pub fn displace(image: &mut Image, kernels: &Kernels) -> Result<bool, Error> {
 }
 
 /// Whether anything holds addresses in `.text` that cannot be updated.
-fn has_fixed_addresses(image: &Image) -> bool {
+fn has_fixed_addresses(image: &ElfEditor) -> bool {
     let text = image.text();
     let describes_code = image.sections.iter().any(|section| {
         let is_relocations = matches!(section.sh_type.get(LE), elf::SHT_REL | elf::SHT_RELA | elf::SHT_RELR);
@@ -69,7 +70,7 @@ fn has_fixed_addresses(image: &Image) -> bool {
 }
 
 /// By how much the file grows, which keeps all later parts aligned. `None` if `.text` has no room for that.
-fn growth(image: &Image, inserted: u64) -> Option<u64> {
+fn growth(image: &ElfEditor, inserted: u64) -> Option<u64> {
     let (text, own) = (image.text(), image.segment_of(image.text())?);
     let (end, file_end, segment) = (text.address + text.size, text.offset as u64 + text.size, &image.segments[own]);
     let is_last = [segment.p_filesz, segment.p_memsz].iter().all(|size| segment.p_vaddr.get(LE) + size.get(LE) == end);
@@ -96,8 +97,8 @@ fn growth(image: &Image, inserted: u64) -> Option<u64> {
 }
 
 /// The branches whose distance changes, with their new words. `None` if any code cannot move.
-fn changed_branches(image: &Image, insertions: &Insertions) -> Option<Vec<(u64, u32)>> {
-    let (code, text) = (image.code(), image.text().addresses());
+fn changed_branches(image: &ElfEditor, insertions: &Insertions) -> Option<Vec<(u64, u32)>> {
+    let (code, text) = (Code::of(image), image.text().addresses());
     let (mut address, mut changed) = (text.start, Vec::new());
     while address < text.end {
         let word = code.word(address);
@@ -122,7 +123,7 @@ fn changed_branches(image: &Image, insertions: &Insertions) -> Option<Vec<(u64, 
     Some(changed)
 }
 
-fn move_symbols(image: &mut Image, insertions: &Insertions) {
+fn move_symbols(image: &mut ElfEditor, insertions: &Insertions) {
     let text = image.text();
     for table in image.symbol_tables().map(file_range).collect::<Vec<_>>() {
         for bytes in image.bytes[table].chunks_exact_mut(size_of::<Symbol>()) {
@@ -136,7 +137,7 @@ fn move_symbols(image: &mut Image, insertions: &Insertions) {
     }
 }
 
-fn insert(image: &mut Image, insertions: &Insertions, growth: usize) -> Result<(), Error> {
+fn insert(image: &mut ElfEditor, insertions: &Insertions, growth: usize) -> Result<(), Error> {
     let (text, size) = (image.text(), image.bytes.len());
     let (own, file_end) = (image.segment_of(text), text.offset + text.size as usize);
     image.resize(size + growth)?;

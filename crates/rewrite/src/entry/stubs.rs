@@ -1,10 +1,11 @@
 //! A stub in the pool: the prefix, and a jump to the kernel's own code.
 
 use crate::analysis::effects::SGPR_COUNT;
-use crate::elf::{Image, NewSymbol};
+use crate::code::Code;
 use crate::encode::{Binary, CODE_END, ENTRY_PREFIX, LITERAL, NOP, Unary};
 use crate::kernels::{Kernel, Kernels};
 use crate::{Entry, Error};
+use waveport_object::editor::{ElfEditor, NewSymbol};
 
 /// Also the alignment of a kernel's entry.
 pub const STUB_SIZE: u64 = 256;
@@ -13,7 +14,7 @@ const STUB_LINES: u32 = 2;
 const PC_OFFSET: u64 = 20;
 
 /// Returns each stub's addresses with the name of its kernel.
-pub fn add_stubs(image: &mut Image, kernels: &mut Kernels) -> Result<Vec<NewSymbol>, Error> {
+pub fn add_stubs(image: &mut ElfEditor, kernels: &mut Kernels) -> Result<Vec<NewSymbol>, Error> {
     let mut stubs = Vec::new();
     for kernel in kernels.all.iter_mut().filter(|kernel| kernel.prefix.is_none()) {
         let pair = choose_pair(image, kernel)?;
@@ -42,10 +43,10 @@ pub fn add_stubs(image: &mut Image, kernels: &mut Kernels) -> Result<Vec<NewSymb
 }
 
 /// The pair above the kernel's SGPRs, or else the last pair: when a wave starts, only the first few hold anything.
-fn choose_pair(image: &Image, kernel: &Kernel) -> Result<u8, Error> {
+fn choose_pair(image: &ElfEditor, kernel: &Kernel) -> Result<u8, Error> {
     let refuse = |reason| Error::refused(Some(image.name_at(kernel.name.clone())), reason);
     // A kernel without a body may lie at the very end of its section.
-    let (code, entry) = (image.code(), kernel.entry());
+    let (code, entry) = (Code::of(image), kernel.entry());
     if code.bytes_at(entry).is_empty() && code.bytes_at(entry.wrapping_sub(4)).is_empty() {
         return Err(refuse("its entry lies outside the object's code"));
     }

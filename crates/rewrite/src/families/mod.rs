@@ -20,12 +20,10 @@ use std::ops::Range;
 
 use waveport_isa::Inst;
 
-pub use scale_source::is_scale_prefix;
-
 use crate::analysis::Analysis;
 use crate::analysis::banks::Mode;
 use crate::analysis::survey::mark;
-use crate::code::{Code, is_tensor_load};
+use crate::code::{Code, is_scale_prefix, is_tensor_load};
 use crate::encode::{Binary, M0, VECTOR_NOP, inline, scalar_destination};
 use crate::error::{Obstacle, Reason};
 use crate::request::Patches;

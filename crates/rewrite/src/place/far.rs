@@ -5,6 +5,7 @@ use super::{Placing, Stretch, pairs};
 use crate::Error;
 use crate::analysis::effects::{SGPRS, VCC_LOW};
 use crate::analysis::survey::mark;
+use crate::code::Code;
 use crate::encode::{Unary, VCC, add_and_jump, branch, long_jump};
 
 /// Stands where a chain of islands will start. Until then, it makes an analysis assume the worst.
@@ -116,7 +117,7 @@ impl Placing<'_, '_> {
                 _ => &mut routes.gateway,
             } += 1;
             for (from, to) in chains.into_iter().flatten() {
-                self.shared.islands.request(from, to, first.addresses.start, self.image.code());
+                self.shared.islands.request(from, to, first.addresses.start, Code::of(self.image));
             }
         }
         self.image.write(room_end, back.and_then(Jump::restore));

@@ -5,10 +5,10 @@ use super::Failure;
 use super::dead_space::DeadSpace;
 use crate::Error;
 use crate::code::Code;
-use crate::elf::Image;
 use crate::encode::{CODE_END, REACH, branch};
 use crate::error::Obstacle;
 use waveport_isa::Inst;
+use waveport_object::editor::ElfEditor;
 
 /// The pool has this much room for islands after each interval.
 pub const SPARE_BYTES: u64 = 1 << 10;
@@ -40,7 +40,7 @@ impl Islands {
         self.chains.push(Chain { from, to, site, inst: code.decode(site) });
     }
 
-    pub fn leave_spare_words(&mut self, image: &mut Image, dead: &mut DeadSpace) -> Result<(), Error> {
+    pub fn leave_spare_words(&mut self, image: &mut ElfEditor, dead: &mut DeadSpace) -> Result<(), Error> {
         if image.pool().end - self.last_spare >= SPARE_INTERVAL {
             self.last_spare = image.append_copies(CODE_END, SPARE_BYTES as usize / 4)?;
             (self.last_spare..image.pool().end).step_by(4).for_each(|word| dead.add(word..word + 4));
@@ -48,7 +48,7 @@ impl Islands {
         Ok(())
     }
 
-    pub fn route(self, image: &mut Image, dead: DeadSpace) -> Result<(), Failure> {
+    pub fn route(self, image: &mut ElfEditor, dead: DeadSpace) -> Result<(), Failure> {
         if self.chains.is_empty() {
             return Ok(());
         }

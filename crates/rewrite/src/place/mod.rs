@@ -16,12 +16,12 @@ use crate::analysis::functions::Function;
 use crate::analysis::graph::Graph;
 use crate::analysis::liveness::{Liveness, Usage};
 use crate::analysis::survey::{Calls, Marks, Survey, mark};
-use crate::elf::Image;
 use crate::encode::{NOP, REACH, branch};
 use crate::error::Obstacle;
 use crate::families::Plan;
 use crate::scratch::Scratch;
 use crate::{Error, Family, Routes};
+use waveport_object::editor::ElfEditor;
 
 pub enum Failure {
     /// With the site's text, if it has been overwritten.
@@ -53,7 +53,7 @@ pub struct Placer {
 /// The placing of one function's bodies.
 struct Placing<'a, 'k> {
     shared: &'a mut Placer,
-    image: &'a mut Image,
+    image: &'a mut ElfEditor,
     marks: &'a mut Marks,
     function: &'a Function,
     plan: &'a Plan,
@@ -69,7 +69,7 @@ fn pairs(registers: Scalars) -> Scalars {
 }
 
 impl Placer {
-    pub fn new(image: &Image, survey: &Survey) -> Self {
+    pub fn new(image: &ElfEditor, survey: &Survey) -> Self {
         let mut dead = DeadSpace::default();
         survey.padding.iter().filter(|_| survey.calls != Calls::Wild).for_each(|run| dead.add(run.clone()));
         let islands = Islands::new(image.pool().start);
@@ -77,7 +77,7 @@ impl Placer {
     }
 
     /// Whether a jump may have to borrow its registers. Liveness cannot be found once the function has been changed.
-    pub fn needs_liveness(image: &Image, function: &Function, plan: &Plan, scratch: &Scratch<'_>) -> bool {
+    pub fn needs_liveness(image: &ElfEditor, function: &Function, plan: &Plan, scratch: &Scratch<'_>) -> bool {
         let longest = image.pool().end + plan.size() + 2 * islands::SPARE_BYTES - function.addresses.start;
         let has_jumps = plan.counts.of(Family::PcAddition) != 0;
         !plan.patches.is_empty() && (longest > REACH || has_jumps) && pairs(scratch.fresh) == 0
@@ -85,7 +85,7 @@ impl Placer {
 
     pub fn place(
         &mut self,
-        image: &mut Image,
+        image: &mut ElfEditor,
         marks: &mut Marks,
         function: &Function,
         plan: &Plan,
@@ -106,7 +106,7 @@ impl Placer {
         Ok(())
     }
 
-    pub fn finish(self, image: &mut Image) -> Result<Routes, Failure> {
+    pub fn finish(self, image: &mut ElfEditor) -> Result<Routes, Failure> {
         self.islands.route(image, self.dead)?;
         Ok(self.routes)
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Placing;
 use crate::Error;
 use crate::analysis::survey::{Calls, mark};
+use crate::code::Code;
 use crate::encode::REACH;
 use crate::families::Patch;
 
@@ -38,7 +39,7 @@ impl Placing<'_, '_> {
     /// Its sites' bodies, and the instructions between them as they now stand.
     pub(super) fn body_of(&self, stretch: &Stretch) -> Vec<u32> {
         let (mut body, mut copied) = (Vec::with_capacity(32), stretch.addresses.start);
-        let between = |from: u64, to: u64| self.image.code().words(from).take(((to - from) / 4) as usize);
+        let between = |from: u64, to: u64| Code::of(self.image).words(from).take(((to - from) / 4) as usize);
         for patch in &self.plan.patches[stretch.patches.clone()] {
             body.extend(between(copied, patch.addresses.start).chain(self.plan.body(patch)));
             copied = patch.addresses.end;
@@ -55,7 +56,7 @@ impl Placing<'_, '_> {
     /// The end of the instruction at `address`, if it can move.
     fn movable(&self, address: u64) -> Option<u64> {
         let is_loose = self.marks.has(address, mark::START) && !self.marks.has(address, mark::PINNED);
-        let end = address + u64::from(is_loose.then(|| self.image.code().decode(address))??.size());
+        let end = address + u64::from(is_loose.then(|| Code::of(self.image).decode(address))??.size());
         let is_own = self.function.addresses.contains(&address) && end <= self.function.addresses.end;
         (is_own && self.marks.find(address + 4..end, mark::ENTRY).next().is_none()).then_some(end)
     }

@@ -1,6 +1,7 @@
 //! Splits an artifact of TheRock's build into `NAME_generic` and one `NAME_ARCH` for each arch.
 
 mod check;
+mod compare;
 mod manifest;
 mod merge;
 mod recombine;

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Artifact, GENERIC, Options, check, manifest};
+use super::{Artifact, GENERIC, Options, compare, manifest};
 use crate::error::{At, Result};
 use crate::pack::{Binary, archive_name};
 use crate::scan::{self, Item, Kind};
@@ -45,7 +45,7 @@ impl Stale {
             // A run with other `--gpu-targets` may have made it from the same input.
             let is_current = || {
                 found.iter().all(|item| own.contains(&item.source))
-                    && check::device_part(artifact, options, items, binaries, &key).is_ok()
+                    && compare::device_part(artifact, options, items, binaries, &key).is_ok()
             };
             // An artifact that is not split yet can have the name of a part.
             let is_split = found.iter().any(|item| item.path == Path::new(&archive_name(&artifact.name, &key)))

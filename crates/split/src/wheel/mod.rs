@@ -45,8 +45,12 @@ pub fn split(input: &Path, options: &Options) -> Result<(Vec<PathBuf>, Report)> 
     let staging = Staging::create(&options.output)?;
     let scratch = options.scratch.as_deref().unwrap_or(staging.path());
     let scratch = tempfile::tempdir_in(scratch).at(scratch)?;
-    waveport_cleanup::remove_on_signal(scratch.path());
-    let root = if input.is_dir() { input } else { unpack(input, scratch.path()).map(|()| scratch.path())? };
+    waveport_process::cleanup::remove_on_signal(scratch.path());
+    let root = if input.is_dir() {
+        input
+    } else {
+        unpack(input, &crate::map(input).at(input)?, scratch.path()).map(|()| scratch.path())?
+    };
     // A member is named by its wheel, not by where it was unpacked.
     let in_wheel = |mut error: Error| {
         error.path = error.path.strip_prefix(root).map_or(error.path.clone(), |member| input.join(member));

@@ -14,9 +14,9 @@ const MAX_MEMBERS: usize = 1 << 20;
 const MAX_RATIO: u64 = 1032;
 
 /// `folder` must be empty. Every member becomes a regular file, as it does under `pip`.
-pub fn unpack(wheel: &Path, folder: &Path) -> Result<()> {
-    let bytes = files::map(wheel).at(wheel)?;
-    let mut zip = ZipArchive::new(Cursor::new(&bytes[..])).at(wheel)?;
+/// `wheel` names the `bytes` in messages.
+pub fn unpack(wheel: &Path, bytes: &[u8], folder: &Path) -> Result<()> {
+    let mut zip = ZipArchive::new(Cursor::new(bytes)).at(wheel)?;
     let count = zip.len();
     if count > MAX_MEMBERS {
         return Err(invalid(wheel, "it has more than 1,048,576 members"));

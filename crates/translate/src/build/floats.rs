@@ -1,7 +1,6 @@
 //! Float operations. What the IEEE and DX10_CLAMP bits of MODE change is spelled out, since a target may lack them.
 
 use waveport_lift::ir::{Args, Element, Float, Int, Kind, Predicate, Relations, Type, Value, mode};
-use waveport_target::Generation;
 
 use super::Builder;
 use crate::ssa::Op;
@@ -27,7 +26,7 @@ impl Builder<'_> {
             (Float::Negate | Float::Absolute | Float::Class, _) => self.pure(Op::Wave(Kind::Float(float)), ty, args),
             (Float::MinIeee, _) => self.ieee_extreme(Float::MinNumber, ty, args),
             (Float::MaxIeee, _) => self.ieee_extreme(Float::MaxNumber, ty, args),
-            (Float::Clamp, _) if self.pairing.source.generation() < Generation::Gfx12 => self.clamp(ty, args[0]),
+            (Float::Clamp, _) if self.pairing.source.has_ieee_mode() => self.clamp(ty, args[0]),
             (Float::Add | Float::Mul, _) if self.flushes(self.mode(), ty) => {
                 let args = [args[0], args[1]].map(|arg| self.before_flush(arg).unwrap_or(arg));
                 self.in_mode(float, ty, &args, self.mode())

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Reg, Type, Value};
-use waveport_target::Generation;
 
 use super::Builder;
 use crate::error::Refused;
@@ -111,12 +110,12 @@ impl Builder<'_> {
     /// A pattern that the target lacks becomes the nearest that it has, and a few lanes that are read one by one.
     pub(super) fn dpp(&mut self, pattern: Dpp, [mask, value, fallback]: [Value; 3]) -> Value {
         let (target, ty) = (self.pairing.target, self.function[value].ty);
-        let is_gfx9 = target.generation() == Generation::Gfx9;
+        let has_wave_shifts = target.has_wave_shifts();
         let nearest = match pattern.0 {
-            0x130 | 0x134 if !is_gfx9 => Some(ROW_SHIFT_LEFT),
-            0x138 | 0x13c if !is_gfx9 => Some(ROW_SHIFT_RIGHT),
-            0x142 | 0x143 if !is_gfx9 => None,
-            0x150..=0x15f if is_gfx9 && !target.has_unified_registers() => None,
+            0x130 | 0x134 if !has_wave_shifts => Some(ROW_SHIFT_LEFT),
+            0x138 | 0x13c if !has_wave_shifts => Some(ROW_SHIFT_RIGHT),
+            0x142 | 0x143 if !has_wave_shifts => None,
+            0x150..=0x15f if !target.has_row_share() => None,
             _ => Some(pattern),
         };
         let mut result =

@@ -28,13 +28,13 @@ use crate::private_lds::PrivateLds;
 use crate::recover::Program;
 use crate::ssa::{Block, Function, Op};
 use joins::Assumptions;
-use registers::{Layout, State, Unlaunched};
+use registers::{RegisterNumbering, State, Unlaunched};
 
 struct Builder<'a> {
     kernel: &'a Kernel,
     pairing: Pairing,
     private_lds: Option<&'a PrivateLds>,
-    layout: &'a Layout,
+    layout: &'a RegisterNumbering,
     dominators: &'a Dominators,
     function: Function,
     /// Where new nodes go, and the instruction that they come from.
@@ -67,7 +67,7 @@ pub fn run(
 ) -> Result<Function, Refused> {
     let graph = program.graph();
     let dominators = Dominators::new(&graph, 0);
-    let layout = Layout::new(program, kernel, pairing.source);
+    let layout = RegisterNumbering::new(program, kernel, pairing.source);
     let (mut assumptions, mut unlaunched) = (Assumptions::default(), Unlaunched::default());
     loop {
         let blocks = program.blocks.iter().zip(&graph.predecessors);
@@ -86,7 +86,7 @@ impl<'a> Builder<'a> {
     fn new(
         kernel: &'a Kernel,
         pairing: Pairing,
-        layout: &'a Layout,
+        layout: &'a RegisterNumbering,
         dominators: &'a Dominators,
         blocks: Vec<Block>,
     ) -> Self {

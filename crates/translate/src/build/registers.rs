@@ -42,7 +42,7 @@ impl Unlaunched {
 /// Numbers the variables: scalar registers, SCC, MODE, the way, the target, vector registers, and then spill slots.
 ///
 /// A spill slot shadows a lane that `v_writelane` fills, so that a spilled scalar comes back as itself.
-pub struct Layout {
+pub struct RegisterNumbering {
     vectors: usize,
     /// How many of those are not accumulation registers.
     plain_vectors: usize,
@@ -54,12 +54,12 @@ pub struct Layout {
     pub len: usize,
 }
 
-impl Layout {
+impl RegisterNumbering {
     pub fn new(program: &Program, kernel: &Kernel, processor: Processor) -> Self {
         let allocated = kernel.descriptor.allocated_vgprs(processor) as usize;
         let plain_vectors =
             kernel.descriptor.accum_offset(processor).map_or(allocated, |it| allocated.min(it as usize));
-        let vectors = if processor == Processor::GFX908 { 2 * allocated } else { allocated };
+        let vectors = if processor.has_separate_accumulators() { 2 * allocated } else { allocated };
         let (wave, slots) = (kernel.wave_size, FxHashMap::default());
         let mut layout = Self { vectors, plain_vectors, reach: allocated, wave, slots, len: FIRST_VECTOR + vectors };
         for ops in program.instructions.iter().map(|instruction| &instruction.lifted.ops) {

@@ -1,7 +1,6 @@
 //! Runs instructions on symbols.
 
 use waveport_lift::ir::{self, Args, Counter, Flow, Input, Int, Kind, Lifted, Predicate, Reg, Shape, Type, Value};
-use waveport_target::Generation;
 
 use super::Builder;
 use super::registers::{TARGET, WAY};
@@ -142,9 +141,10 @@ impl Builder<'_> {
     /// Before gfx12, one counter stands for several.
     fn wait(&mut self, counter: Counter, allowed: u8) -> Value {
         const NO_WAIT: u8 = 63;
-        let also = match (counter, self.pairing.source.generation()) {
-            (Counter::Load, Generation::Gfx9) if allowed != NO_WAIT => Some(Counter::Store),
-            (Counter::Lds, generation) if generation < Generation::Gfx12 => Some(Counter::Scalar),
+        let source = self.pairing.source;
+        let also = match counter {
+            Counter::Load if !source.has_store_counter() && allowed != NO_WAIT => Some(Counter::Store),
+            Counter::Lds if !source.has_split_wait_counters() => Some(Counter::Scalar),
             _ => None,
         };
         if let Some(also) = also {

@@ -1,7 +1,5 @@
 //! The moves between the halves of a packed wave that feed matrix instructions.
 
-use waveport_target::Processor;
-
 use super::{Emitter, Operand, flag, word};
 use crate::ssa::{Node, Op};
 
@@ -23,7 +21,7 @@ impl Emitter<'_> {
     }
 
     fn exchange(&mut self, a: &Operand, b: &Operand) -> [Operand; 2] {
-        if self.context.pairing.target == Processor::GFX950 {
+        if self.target().has_permlane32_swap() {
             let pair = self.call("{ i32, i32 }", "amdgcn.permlane32.swap", &[a, b, &flag(false), &flag(false)]);
             return [0, 1].map(|at| self.value("i32", format_args!("extractvalue {pair}, {at}")));
         }

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Input, Kind, Value};
 use waveport_target::WaveSize;
 
-use super::{Emitter, IMAGE_SYMBOL, Operand, flag, word};
+use super::{Emitter, Operand, flag, word};
+use crate::image::IMAGE_SYMBOL;
 use crate::passes::launch::Running;
 use crate::private_lds::WORKGROUP_SIZES;
 use crate::ssa::{Function, Op};

@@ -7,10 +7,8 @@ use waveport_target::Processor;
 
 use super::inputs::Inputs;
 use super::{Context, Definition, grid, traps};
+use crate::image::IMAGE_SYMBOL;
 use crate::lds_pool::SYMBOL as POOL_SYMBOL;
-
-/// Marks the copy of the source object's data. Kernels find it through the GOT, so that the loader can supply it.
-pub const IMAGE_SYMBOL: &str = "__waveport_image";
 
 /// Inputs that no translated kernel asks the hardware for. Hidden arguments are read as the source's kernargs.
 const NEVER_USED: [&str; 7] = [
@@ -56,8 +54,11 @@ pub fn stub(kernel: &Kernel, target: Processor) -> Definition {
 /// Accumulation registers cost moves, so they are used only where the target or the source's size calls for them.
 pub fn translated(context: &Context<'_>, body: &str, inputs: &Inputs) -> String {
     let (kernel, pairing) = (context.kernel, context.pairing);
-    let needs_them = pairing.target == Processor::GFX908 || kernel.descriptor.allocated_vgprs(pairing.source) > 256;
-    define(kernel, kernel.lds_size, if needs_them { "" } else { "\"amdgpu-agpr-alloc\"=\"0\"" }, body, inputs)
+    let needs_them =
+        pairing.target.has_separate_accumulators() || kernel.descriptor.allocated_vgprs(pairing.source) > 256;
+    let accumulators = if needs_them { "" } else { "\"amdgpu-agpr-alloc\"=\"0\"" };
+    let caution = if context.is_cautious { " noinline optnone" } else { "" };
+    define(kernel, kernel.lds_size, &format!("{accumulators}{caution}"), body, inputs)
 }
 
 fn define(kernel: &Kernel, lds_size: u32, attribute: &str, body: &str, inputs: &Inputs) -> String {

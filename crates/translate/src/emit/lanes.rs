@@ -4,7 +4,6 @@
 //! operand gets a value from the source: it goes through a shift or a permute instead.
 
 use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Swizzle, Type, Value};
-use waveport_target::Generation;
 
 use super::{Emitter, Operand, flag, int_type, word};
 use crate::passes::variance::Variance;
@@ -124,7 +123,7 @@ impl Emitter<'_> {
         const RESULTS: &str = "{ i32, i32, i32, i32, i32 }";
         let (value, gap) = (self.int(value), self.hazard_gap());
         self.on_dwords(&[&value], |this, dwords| {
-            if this.generation() != Generation::Gfx10 {
+            if this.target().has_permlane64() {
                 return this.call("i32", "amdgcn.permlane64", dwords);
             }
             let (code, constraints) = (format!("{gap}\\0A{SWAP}\\0A{gap}"), "=&v,=&s,=&s,=&s,=&s,v,~{scc}");

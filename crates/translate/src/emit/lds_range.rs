@@ -7,7 +7,7 @@
 use std::fmt::Write;
 
 use waveport_lift::ir::{Input, Kind, Space, Value};
-use waveport_target::{Generation, WaveSize};
+use waveport_target::WaveSize;
 
 use super::{Emitter, Operand, word};
 use crate::lds_pool::{DYNAMIC_SIZE_IN_PACKET, LDS_BYTES};
@@ -54,7 +54,7 @@ impl Emitter<'_> {
         for offset in (0..self.most_surplus()).step_by(4 * wave.lanes() as usize) {
             write!(code, "ds_mskor_b32 $1, $2, $3 offset:{offset}\\0A").expect("a string takes any text");
         }
-        let wait = if self.generation() < Generation::Gfx12 { "s_waitcnt lgkmcnt(0)" } else { "s_wait_dscnt 0" };
+        let wait = self.lds_wait();
         let constraints = "=&s,=&v,=&v,=&v,{m0},~{scc},~{memory}";
         let code = format!("{code}{wait}\\0A{gap}\\0As_mov_b{bits} {exec}, $0\\0A{gap}");
         self.line(format_args!("call {{{mask}, i32, i32, i32}} asm sideeffect \"{code}\", \"{constraints}\"({end})"));

@@ -1,7 +1,6 @@
 //! Memory accesses.
 
 use waveport_lift::ir::{Access, Atomic, Input, Scope, Space, Value};
-use waveport_target::Generation;
 
 use super::float::float_type;
 use super::inputs::FLAT_SCRATCH_BASE;
@@ -185,7 +184,7 @@ impl Emitter<'_> {
         args.extend(node.args[2..].iter().map(|&arg| self.int(arg)));
         let (ty, bits) = (args[1].ty, node.ty.bits());
         let registers: String = (1..=args.len()).map(|number| format!(", ${number}")).collect();
-        let wait = if self.generation() < Generation::Gfx12 { "s_waitcnt lgkmcnt(0)" } else { "s_wait_dscnt 0" };
+        let wait = self.lds_wait();
         let code = format!("{}\\0A{mnemonic}{bits} $0{registers}\\0A{wait}", self.hazard_gap());
         let constraints = ",v".repeat(args.len());
         let args = args.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");

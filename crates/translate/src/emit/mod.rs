@@ -22,24 +22,26 @@ use std::fmt::{self, Display, Formatter, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::ir::{Clock, Kind, Type, Value};
 use waveport_object::Kernel;
-use waveport_target::{Generation, WaveSize};
+use waveport_target::{Generation, Processor, WaveSize};
 
 use crate::pairing::Pairing;
 use crate::passes::launch::Running;
 use crate::passes::variance::Variances;
-use crate::source::Source;
+use crate::source::SourceObject;
 use crate::ssa::{Exit, Function, Op};
-pub use kernel::{IMAGE_SYMBOL, module, stub};
+pub use kernel::{module, stub};
 
 /// What the function alone does not say.
 pub struct Context<'a> {
-    pub source: &'a Source<'a>,
+    pub source: &'a SourceObject<'a>,
     pub kernel: &'a Kernel,
     /// The source kernel's own LDS, in bytes.
     pub static_lds: u32,
     pub variances: &'a Variances,
     pub pairing: Pairing,
     pub running: Running,
+    /// Whether LLVM is to compile it without optimising.
+    pub is_cautious: bool,
 }
 
 /// The definition of one kernel.
@@ -185,11 +187,13 @@ impl Emitter<'_> {
                 let old = self.atomic(atomic, access, node);
                 self.zero_beyond_slot(access.space, node.args[1], access.bytes, old)
             }
-            // gfx11 counts cycles in only 20 bits.
-            Op::Wave(Kind::Clock(Clock::Cycles)) if self.generation() != Generation::Gfx11 => {
-                let is_old = self.generation() < Generation::Gfx11;
-                self.call("i64", if is_old { "amdgcn.s.memtime" } else { "readcyclecounter" }, &[])
+            Op::Wave(Kind::Clock(Clock::Cycles)) if self.target().has_cycle_register_pair() => {
+                self.call("i64", "readcyclecounter", &[])
             }
+            Op::Wave(Kind::Clock(Clock::Cycles)) if self.target().has_memtime() => {
+                self.call("i64", "amdgcn.s.memtime", &[])
+            }
+            // gfx11 counts cycles in only 20 bits, so it reads the real-time clock for them too.
             Op::Wave(Kind::Clock(_)) => self.call("i64", "readsteadycounter", &[]),
             _ => {
                 self.effect(value);
@@ -241,8 +245,13 @@ impl Emitter<'_> {
         }
     }
 
-    fn generation(&self) -> Generation {
-        self.context.pairing.target.generation()
+    fn target(&self) -> Processor {
+        self.context.pairing.target
+    }
+
+    /// The assembly that waits for all of the wave's LDS accesses.
+    fn lds_wait(&self) -> &'static str {
+        if self.target().has_split_wait_counters() { "s_wait_dscnt 0" } else { "s_waitcnt lgkmcnt(0)" }
     }
 
     /// Of a target scalar with a bit for each lane.
@@ -252,7 +261,7 @@ impl Emitter<'_> {
 
     /// LLVM does not look for hazards inside assembly. This covers the longest between it and the code around it.
     fn hazard_gap(&self) -> &'static str {
-        match self.generation() {
+        match self.target().generation() {
             Generation::Gfx10 => "s_mov_b32 null, 0\\0As_waitcnt_depctr 0",
             Generation::Gfx11 => "s_waitcnt_depctr 0",
             Generation::Gfx12 | Generation::Gfx12_5 => "s_wait_alu 0",

@@ -4,7 +4,6 @@
 //! LLVM moves arithmetic across a change of mode, so in a kernel with windows each operation is pinned in its place.
 
 use waveport_lift::ir::{Atomic, Float, Kind, Scope, Space, Type, mode};
-use waveport_target::Generation;
 
 use super::{Context, Emitter, Operand, flag, word};
 use crate::ssa::{Function, Node};
@@ -53,7 +52,7 @@ fn denormals_of_atomic(node: &Node, context: &Context<'_>) -> u32 {
     let Some(Kind::Atomic(atomic, access)) = node.kind() else { return 0 };
     let target = context.pairing.target;
     let is_in_lds = access.space == Space::Lds && !context.source.lds_in_memory;
-    let adds_singles = access.scope < Scope::System && (target.is_gfx94x() || target.generation() >= Generation::Gfx12);
+    let adds_singles = access.scope < Scope::System && target.has_coherent_float_add();
     let ty = match atomic {
         Atomic::FloatAdd if node.ty == Type::B32 && (is_in_lds || adds_singles) => return 0,
         Atomic::FloatMin | Atomic::FloatMax if is_in_lds => return 0,
@@ -159,7 +158,7 @@ impl Emitter<'_> {
     /// form would also change the register banks.
     fn write_field(&mut self, offset: u32, width: u32, value: &Operand) {
         const MODE_REGISTER: u32 = 1;
-        let is_immediate = !value.name.starts_with('%') && self.generation() != Generation::Gfx12_5;
+        let is_immediate = !value.name.starts_with('%') && !self.target().has_register_banks();
         let (before, form, constraint) =
             if is_immediate { ("", "imm32_b32", "i") } else { (self.hazard_gap(), "b32", "s") };
         let code = format!("{before}\\0As_setreg_{form} hwreg({MODE_REGISTER}, {offset}, {width}), $0\\0As_nop 1");

@@ -57,7 +57,7 @@ impl Emitter<'_> {
             self.wait(Counter::Load);
             self.wait(Counter::Store);
         }
-        let call = wait_call(self.generation(), counter);
+        let call = wait_call(self.target().generation(), counter);
         if !self.texts[self.block].trim_end().ends_with(call) {
             self.line(format_args!("call void {call}"));
         }

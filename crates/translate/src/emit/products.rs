@@ -1,7 +1,7 @@
 //! The target's matrix instructions.
 
-use waveport_lift::ir::{Element, Layout, Matrix};
-use waveport_target::Generation;
+use waveport_lift::ir::{Element, Matrix, MatrixLayout};
+use waveport_target::Wmma;
 
 use super::memory::data_type;
 use super::{Emitter, Operand, flag, word};
@@ -46,14 +46,14 @@ impl Emitter<'_> {
             self.cast("bitcast", &whole, ty)
         });
         let result = match matrix.layout {
-            Layout::Mfma { .. } => self.call(sum, &mfma(matrix), &[&a, &b, &c, &word(0), &word(0), &word(0)]),
+            MatrixLayout::Mfma { .. } => self.call(sum, &mfma(matrix), &[&a, &b, &c, &word(0), &word(0), &word(0)]),
             _ => self.wmma(matrix, [&a, &b, &c]),
         };
         self.cast("bitcast", &result, data_type(4 * matrix.accumulator_dwords() as u8))
     }
 
     fn factor_type(&self, matrix: Matrix) -> &'static str {
-        let is_mfma = matches!(matrix.layout, Layout::Mfma { .. });
+        let is_mfma = matches!(matrix.layout, MatrixLayout::Mfma { .. });
         match (matrix.a, matrix.a_dwords()) {
             (Element::F64, _) => "double",
             (Element::F32, 1) => "float",
@@ -65,7 +65,7 @@ impl Emitter<'_> {
             (Element::Bf16, 2) => "<4 x i16>",
             (Element::Bf16, 4) if is_mfma => "<8 x bfloat>",
             (Element::Bf16, 4) => "<8 x i16>",
-            (Element::Bf16, _) if self.generation() == Generation::Gfx12_5 => "<16 x bfloat>",
+            (Element::Bf16, _) if self.target().wmma() == Some(Wmma::Deep) => "<16 x bfloat>",
             (Element::Bf16, _) => "<16 x i16>",
             (_, 2) if is_mfma => "i64",
             (_, dwords) => data_type(4 * dwords as u8),
@@ -80,7 +80,7 @@ impl Emitter<'_> {
             8 => ("f32", format!("{}.{}", name_of(matrix.a), name_of(matrix.b))),
             _ => ("f32", name_of(matrix.a).to_owned()),
         };
-        let args: &[&Operand] = match (self.generation() == Generation::Gfx12_5, sum, matrix.a.bits()) {
+        let args: &[&Operand] = match (self.target().wmma() == Some(Wmma::Deep), sum, matrix.a.bits()) {
             (false, "i32", _) => &[a_signed, a, b_signed, b, c, off],
             (false, ..) => &[a, b, c],
             (true, "i32", _) => &[a_signed, a, b_signed, b, c, off, off, off],

@@ -12,21 +12,16 @@ use rustc_hash::FxHashSet;
 use waveport_object::{Binding, CodeObject, Relocation, RelocationKind, Section, Symbol, SymbolKind, Visibility};
 use waveport_target::TargetId;
 
-use super::unusable;
 use crate::Error;
-use crate::emit::IMAGE_SYMBOL;
+use crate::image::{IMAGE_SYMBOL, aligned_start, alignment, contents};
 
-/// The loader's own tables, which no kernel reads.
-const TABLES: [&str; 7] = [".note", ".dynsym", ".dynstr", ".hash", ".gnu.hash", ".rela", ".dynamic"];
 /// Of the part that the file holds. Gaps between sections count, so a small file could ask for any amount.
 const MAX_STORED_BYTES: u64 = 1 << 31;
-/// Loaders align an object to a page, so no more can be promised.
-const MAX_ALIGNMENT: u64 = 4096;
 const E_MACHINE: Range<usize> = 18..20;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const R_AMDGPU_ABS64: u32 = 3;
 
-pub struct Image<'a> {
+pub struct DataImage<'a> {
     source: &'a CodeObject<'a>,
     sections: Vec<&'a Section<'a>>,
     variables: Vec<&'a Symbol<'a>>,
@@ -36,26 +31,7 @@ pub struct Image<'a> {
     end: u64,
 }
 
-fn contents<'a>(source: &'a CodeObject<'a>) -> impl Iterator<Item = (usize, &'a Section<'a>)> {
-    let is_content = |section: &Section<'_>| !TABLES.iter().any(|table| section.name.starts_with(table));
-    source.sections().iter().enumerate().filter(move |(_, section)| section.allocated && is_content(section))
-}
-
-fn alignment<'a>(sections: impl Iterator<Item = &'a Section<'a>>) -> u64 {
-    sections.map(|section| section.align.min(MAX_ALIGNMENT).next_power_of_two()).max().unwrap_or(1)
-}
-
-fn aligned_start(sections: &[&Section<'_>]) -> u64 {
-    let lowest = sections.iter().map(|section| section.address).min().unwrap_or(0);
-    lowest - lowest % alignment(sections.iter().copied())
-}
-
-/// The source address at which a whole image starts.
-pub fn start(source: &CodeObject<'_>) -> u64 {
-    aligned_start(&contents(source).map(|(_, section)| section).collect::<Vec<_>>())
-}
-
-impl<'a> Image<'a> {
+impl<'a> DataImage<'a> {
     pub fn new(source: &'a CodeObject<'a>, is_addressed: bool) -> Result<Self, Error> {
         let descriptors: FxHashSet<u64> = source.kernels().iter().map(|kernel| kernel.descriptor_address).collect();
         let is_descriptor = |symbol: &Symbol<'_>| descriptors.contains(&symbol.address) && symbol.name.ends_with(".kd");
@@ -99,7 +75,7 @@ impl<'a> Image<'a> {
         if !self.sections.is_empty() {
             self.add_data(&mut file)?;
         }
-        let mut bytes = file.write().map_err(unusable)?;
+        let mut bytes = file.write().map_err(Error::unusable)?;
         bytes[E_MACHINE].copy_from_slice(&elf::EM_AMDGPU.to_le_bytes());
         Ok(bytes)
     }
@@ -154,7 +130,7 @@ impl<'a> Image<'a> {
             return Err(refused());
         }
         let (offset, flags) = (old.address - self.stored.start, RelocationFlags::Elf { r_type: R_AMDGPU_ABS64 });
-        file.add_relocation(data, NewRelocation { offset, symbol, addend, flags }).map_err(unusable)
+        file.add_relocation(data, NewRelocation { offset, symbol, addend, flags }).map_err(Error::unusable)
     }
 
     /// The linker places the image's two parts, so see that it left no gap.
@@ -164,7 +140,7 @@ impl<'a> Image<'a> {
         if self.end == self.stored.end || address(".bss") == expected {
             Ok(())
         } else {
-            Err(unusable("its data has a gap"))
+            Err(Error::unusable("its data has a gap"))
         }
     }
 }

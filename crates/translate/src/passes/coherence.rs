@@ -8,7 +8,7 @@
 //! publishes what it wrote.
 
 use waveport_lift::ir::{Access, Args, Counter, Fence, Int, Kind, Scope, Space, Type, Value};
-use waveport_target::{Generation, Processor};
+use waveport_target::{Processor, WaitReach};
 
 use super::waits::{self, Pending};
 use crate::graph::reached;
@@ -20,17 +20,11 @@ const MAX_DWORDS: usize = 2;
 
 /// The widest scope for which a processor's release is a wait alone.
 fn reach_of_wait(processor: Processor) -> Scope {
-    match processor.generation() {
-        _ if processor.is_gfx94x() => Scope::Workgroup,
-        Generation::Gfx12_5 => Scope::Workgroup,
-        Generation::Gfx12 => Scope::Device,
-        _ if processor == Processor::GFX90A => Scope::Device,
-        _ => Scope::System,
+    match processor.wait_reach() {
+        WaitReach::Workgroup => Scope::Workgroup,
+        WaitReach::Device => Scope::Device,
+        WaitReach::System => Scope::System,
     }
-}
-
-fn has_scoped_stores(processor: Processor) -> bool {
-    processor.is_gfx94x() || processor.generation() >= Generation::Gfx12
 }
 
 /// `pending` is what may be outstanding at the start of each block.
@@ -40,13 +34,13 @@ pub fn run(function: &mut Function, pairing: Pairing, pending: &[Pending]) {
         return;
     }
     let writes_through = target_reach == Scope::Workgroup;
-    let hides_atomic_stores = !has_scoped_stores(pairing.source) && has_scoped_stores(pairing.target);
+    let hides_atomic_stores = !pairing.source.has_scope_bits() && pairing.target.has_scope_bits();
     let is_system_release = |value| function[value].kind() == Some(Kind::Fence(Fence::WriteBack, Scope::System));
     let scope =
         if hides_atomic_stores && function.values().any(is_system_release) { Scope::System } else { source_reach };
     if target_reach < source_reach {
         // On gfx9, the wait for a load's result waits for stores too. Stores that write through make up for it.
-        let skips_load_waits = writes_through && pairing.source.generation() == Generation::Gfx9;
+        let skips_load_waits = writes_through && !pairing.source.has_store_counter();
         write_back_at_waits(function, source_reach, pending, skips_load_waits);
     }
     if writes_through || hides_atomic_stores {

@@ -1,35 +1,26 @@
 //! Where an indirect jump may lead.
 //!
 //! A call to a known address gets its own copy of the callee. A call through a pointer, and a recursive one, goes to a
-//! copy that all such calls share. That copy returns by comparing its return address with each of theirs. So that the
+//! copy that all such calls share. That copy returns by comparing its return address with that of each call that can reach it. So that the
 //! address names one place, a function that makes such a call is shared too. A call that is known to lead
 //! to one of several labels, which no symbol marks as functions, gets its own copy of each.
 
+use std::collections::BTreeSet;
+
 use waveport_lift::ir::{Kind, Reg};
 
-use super::walk::{Place, Walk};
+use super::escapes::escaping_functions;
+use super::walk::{Caller, Place, Walk};
 use crate::error::Refused;
 
 /// The first of the two SGPRs in which a function gets its return address.
 const RETURN_ADDRESS: Reg = Reg::Scalar(30);
 
-/// Which copy of a function some code belongs to.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Caller {
-    /// It is the kernel's own.
-    None,
-    /// The one for the call at this site.
-    Site(usize),
-    Shared,
-}
-
 impl Walk<'_> {
     /// The copy and the address of each place that it may lead to, as far as is known by now.
     pub fn resolve(&mut self, site: usize, is_call: bool, predicted: &[u64]) -> Result<Vec<(Caller, u64)>, Refused> {
         let source = self.source;
-        let is_label = |target: &u64| {
-            source.callable.binary_search(target).is_err() && !self.shared_returns.iter().any(|(_, it)| it == target)
-        };
+        let is_label = |target: &u64| !source.is_function(*target) && !self.facts.return_addresses.contains(target);
         let are_labels = predicted.iter().any(is_label) && predicted.iter().all(|&it| source.has_instruction_at(it));
         if predicted.len() != 1 && !are_labels {
             return self.resolve_one(site, is_call, None);
@@ -49,28 +40,55 @@ impl Walk<'_> {
         if predicted.is_some_and(|target| !self.source.has_instruction_at(target)) {
             return Err(unknown());
         }
-        let source = self.source;
-        let targets = if predicted.is_some() { predicted.as_slice() } else { &source.callable };
-        let in_copy = |copy: Caller| targets.iter().map(move |&target| (copy, target));
         let places: Vec<_> = if is_call {
-            in_copy(self.callee_copy(site, predicted)).collect()
+            let targets = self.targets(predicted);
+            let copy = self.callee_copy(site, predicted, &targets);
+            targets.into_iter().map(|target| (copy, target)).collect()
         } else {
             let mut returns = match caller {
                 Caller::None => Vec::new(),
                 Caller::Site(call) => vec![self.return_place(call)],
-                Caller::Shared => self.shared_returns.clone(),
+                Caller::Shared => self.shared_returns(address),
             };
+            let has_callers = !returns.is_empty();
             returns.retain(|&(_, address)| predicted.is_none_or(|target| target == address));
             let reads_return_address = self.lifted(site).ops.iter().any(|op| op.kind == Kind::Read(RETURN_ADDRESS));
-            let is_return = !returns.is_empty() && (predicted.is_some() || reads_return_address);
+            let is_return = !returns.is_empty() && (predicted.is_some() || reads_return_address)
+                || has_callers && predicted.is_some_and(|target| reads_return_address && self.facts.return_addresses.contains(&target));
             // Any other jump to an unknown place is a return from another register, or a tail call.
             let stays = !is_return && (predicted.is_some() || caller != Caller::None);
-            returns.into_iter().chain(in_copy(caller).filter(|_| stays)).collect()
+            if stays && caller == Caller::Shared {
+                self.facts.tail_callers.extend(self.source.function_at(address));
+            }
+            let others = if stays { self.targets(predicted) } else { Vec::new() };
+            returns.into_iter().chain(others.into_iter().map(|target| (caller, target))).collect()
         };
-        if places.is_empty() { Err(unknown()) } else { Ok(places) }
+        if places.is_empty() && predicted.is_none() { Err(unknown()) } else { Ok(places) }
     }
 
-    fn callee_copy(&mut self, call: usize, callee: Option<u64>) -> Caller {
+    /// An unknown target is a pointer from memory, or an address that this kernel has formed and the prediction has lost.
+    fn targets(&self, predicted: Option<u64>) -> Vec<u64> {
+        let guess = || escaping_functions(self.source, self.wave).union(&self.facts.named_functions).copied().collect();
+        predicted.map_or_else(guess, |target| vec![target])
+    }
+
+    /// Where a return at `address` in the shared copy may lead: behind a call of its function, of a function that may
+    /// jump to another, or of a label.
+    fn shared_returns(&self, address: u64) -> Vec<(Caller, u64)> {
+        let function = self.source.function_at(address);
+        let can_reach = |entry: u64| {
+            Some(entry) == function || self.facts.tail_callers.contains(&entry) || !self.source.is_function(entry)
+        };
+        let returns = self.facts.returns.iter().filter(|&(&entry, _)| can_reach(entry)).flat_map(|(_, places)| places);
+        let mut returns = BTreeSet::from_iter(returns.copied());
+        if returns.is_empty() {
+            // The symbols do not describe the code.
+            returns.extend(self.facts.returns.values().flatten());
+        }
+        returns.into_iter().collect()
+    }
+
+    fn callee_copy(&mut self, call: usize, callee: Option<u64>, targets: &[u64]) -> Caller {
         let outer =
             |&site: &usize| if let Caller::Site(outer) = self.sites[site].place.caller { Some(outer) } else { None };
         let outer_calls = std::iter::successors(outer(&call), outer);
@@ -78,12 +96,14 @@ impl Walk<'_> {
             .flat_map(|site| &self.sites[site].choices)
             .map(|&callee| self.sites[callee].place.address)
             .collect();
-        if callee.is_some_and(|callee| !running.contains(&callee) && !self.shared_functions.contains(&callee)) {
+        let is_copied = |callee| !running.contains(&callee) && !self.sharing.functions.contains(&callee);
+        if !self.sharing.is_total && callee.is_some_and(is_copied) {
             return Caller::Site(call);
         }
-        self.shared_functions.extend(running);
+        self.sharing.functions.extend(running);
         let place = self.return_place(call);
-        self.shared_returns.extend((!self.shared_returns.contains(&place)).then_some(place));
+        self.facts.return_addresses.insert(place.1);
+        targets.iter().for_each(|&target| _ = self.facts.returns.entry(target).or_default().insert(place));
         Caller::Shared
     }
 

@@ -1,6 +1,7 @@
-//! Recovers a kernel's control flow, with a copy of each callee for each call.
+//! Recovers a kernel's control flow. Callees become part of it.
 
 mod entries;
+mod escapes;
 mod indirect;
 mod predict;
 mod shape;
@@ -12,7 +13,7 @@ use waveport_object::Kernel;
 
 use crate::error::Refused;
 use crate::graph::Graph;
-use crate::source::Source;
+use crate::source::SourceObject;
 use crate::ssa::Exit;
 
 pub struct Instruction {
@@ -72,7 +73,7 @@ impl Program {
     }
 }
 
-pub fn run(source: &Source<'_>, kernel: &Kernel) -> Result<Program, Refused> {
+pub fn run(source: &SourceObject<'_>, kernel: &Kernel) -> Result<Program, Refused> {
     let mut program = walk::run(source, kernel)?;
     shape::sort(&mut program);
     skips::run(&mut program);

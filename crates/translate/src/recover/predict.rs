@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Access, Flow, Kind, Lifted, Reg, Space};
 
-use crate::source::Source;
+use crate::source::SourceObject;
 
 /// Where the object is imagined to be loaded.
 const BASE: u64 = 0x7f00_0000_0000;
@@ -37,7 +37,7 @@ pub struct Known(FxHashMap<Holder, Guess>);
 
 impl Known {
     /// Keeps what `other` agrees with, and tells whether anything was lost.
-    pub fn meet(&mut self, source: &Source<'_>, other: &Self) -> bool {
+    pub fn meet(&mut self, source: &SourceObject<'_>, other: &Self) -> bool {
         let mut lost = false;
         self.0.retain(|holder, guess| {
             if let (Guess::Lanes(lanes), Some(Guess::Lanes(others))) = (&mut *guess, other.0.get(holder)) {
@@ -58,7 +58,8 @@ impl Known {
     }
 
     /// Runs one instruction. For an indirect jump, returns the addresses in the object that it may lead to, if known.
-    pub fn step(&mut self, source: &Source<'_>, lifted: &Lifted) -> Vec<u64> {
+    /// `formed` is told of each register that gets the address of a function.
+    pub fn step(&mut self, source: &SourceObject<'_>, lifted: &Lifted, mut formed: impl FnMut(Reg, u64)) -> Vec<u64> {
         let mut guesses: Vec<Guess> = Vec::with_capacity(lifted.ops.len());
         for op in &lifted.ops {
             let arg = |index: usize| &guesses[op.args[index].index()];
@@ -79,7 +80,11 @@ impl Known {
                     (Kind::Load(access), Some(address)) => self.load(source, access, address, part.into()),
                     _ => Guess::Unknown,
                 },
-                Kind::Write(register) => self.set(Holder::Register(register), arg(0).clone()),
+                Kind::Write(register) => {
+                    // The low dword of an address is the same as in the object.
+                    arg(0).choices().iter().filter(|&&value| source.is_function(value)).for_each(|&function| formed(register, function));
+                    self.set(Holder::Register(register), arg(0).clone())
+                }
                 Kind::WriteLane(index) => self.write_lane(index, scalar(1), scalar(0)),
                 Kind::Store(Access { space: Space::Scratch, .. }) => {
                     for (address, at) in scalar(1).into_iter().flat_map(|at| (at..).step_by(4)).zip(2..op.args.len()) {
@@ -96,7 +101,7 @@ impl Known {
         targets.collect::<Option<_>>().unwrap_or_default()
     }
 
-    fn load(&self, source: &Source<'_>, access: Access, address: u64, part: u64) -> Guess {
+    fn load(&self, source: &SourceObject<'_>, access: Access, address: u64, part: u64) -> Guess {
         match access.space {
             Space::Scratch if access.bytes >= 4 => self.get(Holder::Scratch(address + 4 * part)),
             Space::Constant => {
@@ -164,7 +169,7 @@ impl Guess {
     }
 
     /// Either of two guesses, if both are the low dwords of code addresses. Those are the same as in the object.
-    fn or(&self, source: &Source<'_>, other: &Self) -> Option<Self> {
+    fn or(&self, source: &SourceObject<'_>, other: &Self) -> Option<Self> {
         let are_code =
             |values: &[u64]| !values.is_empty() && values.iter().all(|&value| source.has_instruction_at(value));
         let (own, others) = (self.choices(), other.choices());

@@ -1,27 +1,43 @@
 //! Decodes and lifts what a kernel's entry reaches.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Counters, Flow, Indexing, Lifted, Value};
 use waveport_object::Kernel;
+use waveport_target::WaveSize;
 
-use super::indirect::Caller;
 use super::predict::Known;
 use super::{Block, Instruction, Program, Step};
 use crate::error::Refused;
-use crate::source::Source;
+use crate::source::SourceObject;
 use crate::ssa::Exit;
 
 /// The most instructions in one kernel, counting a callee once for each call.
 const MAX_INSTRUCTIONS: usize = 1 << 21;
 /// Bounds the work of predicting indirect jumps.
 const MAX_VISITS: usize = 16 * MAX_INSTRUCTIONS;
+/// Copies of callees may make a kernel this many times as long as its distinct instructions, and `COPY_SLACK` longer.
+/// Beyond that, all calls share one copy of each function. Calls that nest would otherwise grow exponentially.
+const COPY_FACTOR: usize = 8;
+const COPY_SLACK: usize = 16 << 10;
+/// After so many walks that each found more functions to share, all are.
+const MAX_WALKS: usize = 8;
 
 const ENTRY: usize = 0;
 /// Where a wave goes that runs off the end of its function.
 const RUNAWAY: usize = 1;
+
+/// Which copy of a function some code belongs to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Caller {
+    /// It is the kernel's own.
+    None,
+    /// The one for the call at this site.
+    Site(usize),
+    Shared,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
@@ -40,32 +56,58 @@ pub struct Site {
     pub choices: Vec<usize>,
 }
 
+/// The functions of which all calls share one copy.
+#[derive(Clone, Default)]
+pub struct Sharing {
+    pub functions: FxHashSet<u64>,
+    pub is_total: bool,
+}
+
+/// What decides where indirect jumps may lead. It only grows, and the jumps are visited again when it has.
+#[derive(Default)]
+pub struct CallFacts {
+    /// By shared function or label: the copy and the address that each of its calls returns to.
+    pub returns: BTreeMap<u64, BTreeSet<(Caller, u64)>>,
+    pub return_addresses: FxHashSet<u64>,
+    /// The shared functions that may end in a jump to another.
+    pub tail_callers: BTreeSet<u64>,
+    /// The functions whose addresses the walked code forms.
+    pub named_functions: BTreeSet<u64>,
+}
+
+impl CallFacts {
+    fn count(&self) -> usize {
+        self.returns.values().map(BTreeSet::len).sum::<usize>() + self.tail_callers.len() + self.named_functions.len()
+    }
+}
+
 pub struct Walk<'a> {
-    pub source: &'a Source<'a>,
+    pub source: &'a SourceObject<'a>,
     lifter: Lifter,
-    pub shared_functions: FxHashSet<u64>,
-    /// Where the calls of shared functions return to.
-    pub shared_returns: Vec<(Caller, u64)>,
+    pub wave: WaveSize,
+    pub sharing: Sharing,
+    pub facts: CallFacts,
     instructions: Vec<Instruction>,
     lifted_at: FxHashMap<(u64, Indexing), usize>,
     pub sites: Vec<Site>,
     site_at: FxHashMap<Place, usize>,
 }
 
-/// It starts again whenever it has copied a function that turns out to be shared.
-pub fn run(source: &Source<'_>, kernel: &Kernel) -> Result<Program, Refused> {
-    let mut shared_functions = FxHashSet::default();
+/// It starts again whenever it has copied a function that turns out to be shared, or has copied too much.
+pub fn run(source: &SourceObject<'_>, kernel: &Kernel) -> Result<Program, Refused> {
+    let (mut sharing, mut walks) = (Sharing::default(), 0);
     loop {
-        let count = shared_functions.len();
-        let walk = attempt(source, kernel, shared_functions)?;
-        if walk.shared_functions.len() == count {
+        let count = sharing.functions.len();
+        let walk = attempt(source, kernel, sharing)?;
+        if walk.sharing.functions.len() == count && !walk.has_copied_too_much() {
             return Ok(walk.into_program());
         }
-        shared_functions = walk.shared_functions;
+        walks += 1;
+        sharing = Sharing { is_total: walk.has_copied_too_much() || walks >= MAX_WALKS, ..walk.sharing };
     }
 }
 
-fn attempt<'a>(source: &'a Source<'a>, kernel: &Kernel, shared_functions: FxHashSet<u64>) -> Result<Walk<'a>, Refused> {
+fn attempt<'a>(source: &'a SourceObject<'a>, kernel: &Kernel, sharing: Sharing) -> Result<Walk<'a>, Refused> {
     let lifter = source.lifter_for(kernel.wave_size).map_err(Refused::kernel)?;
     let mut entry = lifter.entry(kernel).map_err(Refused::kernel)?;
     if source.starts_in_another_function(kernel) {
@@ -74,8 +116,9 @@ fn attempt<'a>(source: &'a Source<'a>, kernel: &Kernel, shared_functions: FxHash
     let mut walk = Walk {
         source,
         lifter,
-        shared_functions,
-        shared_returns: Vec::new(),
+        wave: kernel.wave_size,
+        sharing,
+        facts: CallFacts::default(),
         instructions: Vec::new(),
         lifted_at: FxHashMap::default(),
         sites: Vec::new(),
@@ -115,15 +158,16 @@ impl Walk<'_> {
     fn follow_all_flow(&mut self) -> Result<(), Refused> {
         let mut known_at = FxHashMap::from_iter([(ENTRY, Known::default())]);
         let mut pending = BTreeSet::from([(0, ENTRY)]);
-        let (mut visits, mut indirect_runs, mut returns_seen) = (0, BTreeSet::new(), 0);
-        while let Some(start @ (_, mut site)) = pending.pop_first() {
+        let (mut visits, mut indirect_runs, mut facts_seen) = (0, BTreeSet::new(), 0);
+        while let Some(start @ (_, mut site)) = pending.pop_first().filter(|_| !self.has_copied_too_much()) {
             let mut known = known_at[&site].clone();
             let exit = loop {
                 visits += 1;
                 if visits > MAX_VISITS {
                     return Err(Refused::kernel("its control flow is too tangled to follow"));
                 }
-                let predicted = known.step(self.source, self.lifted(site));
+                let (lifted, named) = (&self.instructions[self.sites[site].instruction].lifted, &mut self.facts.named_functions);
+                let predicted = known.step(self.source, lifted, |_, function| _ = named.insert(function));
                 match self.visit(site, &predicted)? {
                     Exit::Jump(next) if self.lifted(site).flow == Flow::Next => site = next,
                     exit => break exit,
@@ -140,12 +184,16 @@ impl Walk<'_> {
                     pending.insert((self.sites[next].place.address, next));
                 }
             }
-            // The returns that were followed before may now lead to further calls.
-            if pending.is_empty() && std::mem::replace(&mut returns_seen, self.shared_returns.len()) != returns_seen {
+            // The jumps that were followed before may now lead to further places.
+            if pending.is_empty() && std::mem::replace(&mut facts_seen, self.facts.count()) != facts_seen {
                 pending = indirect_runs.clone();
             }
         }
         Ok(())
+    }
+
+    fn has_copied_too_much(&self) -> bool {
+        !self.sharing.is_total && self.sites.len() > COPY_FACTOR * self.instructions.len() + COPY_SLACK
     }
 
     pub fn lifted(&self, site: usize) -> &Lifted {
@@ -156,7 +204,12 @@ impl Walk<'_> {
         let (lifted, place) = (self.lifted(site), self.sites[site].place);
         let (indexing, after) = (lifted.indexing, place.address.wrapping_add(lifted.size.into()));
         let at = |address| Place { address, indexing, ..place };
-        let exit = match lifted.flow {
+        let flow = lifted.flow;
+        if let (Caller::Shared, Flow::Jump(target) | Flow::Branch { target, .. }) = (place.caller, flow) {
+            let [from, to] = [place.address, target].map(|address| self.source.function_at(address));
+            self.facts.tail_callers.extend(from.filter(|_| from != to));
+        }
+        let exit = match flow {
             Flow::Next => Exit::Jump(self.fall_to(at(after))?),
             Flow::Jump(target) => Exit::Jump(self.site(at(target))?),
             Flow::Branch { condition, target } => {

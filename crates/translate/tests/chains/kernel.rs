@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use waveport_target::{Generation, WaveSize};
 use waveport_testkit::{Arg, AsmKernel, Run, assemble_in};
 
-use crate::source::{Chain, Source};
+use crate::source::{Chain, ChainMaker};
 use crate::step::{Place, SCALARS, VECTORS, mask_registers, name};
 
 pub const THREADS: usize = 256;
@@ -58,7 +58,7 @@ fn input(random: &mut SmallRng) -> u32 {
     }
 }
 
-pub fn assemble(source: &Source, setting: &Setting, chains: &[Chain]) -> Vec<u8> {
+pub fn assemble(source: &ChainMaker, setting: &Setting, chains: &[Chain]) -> Vec<u8> {
     let (wait, [first_mask, second_mask]) = (source.wait(), mask_registers(source.wave));
     let all_lanes = if source.wave == WaveSize::W32 { "s_mov_b32 exec_lo, -1" } else { "s_mov_b64 exec, -1" };
     let mut body = format!(

@@ -14,7 +14,7 @@ use waveport_target::{Processor, WaveSize};
 use waveport_testkit::try_translate;
 
 use kernel::{INPUTS, RESULTS, Setting, THREADS};
-use source::{Chain, Source};
+use source::{Chain, ChainMaker};
 
 /// `SOURCE:TARGET`, separated by commas. `/64` after the source asks for wave64.
 const PAIRS_VARIABLE: &str = "WAVEPORT_CHAIN_PAIRS";
@@ -27,7 +27,7 @@ const CHAINS_PER_KERNEL: usize = 100;
 const MAX_SHOWN: usize = 2;
 
 struct Trial<'a> {
-    source: &'a Source,
+    source: &'a ChainMaker,
     target: Processor,
     setting: Setting,
 }
@@ -72,7 +72,7 @@ impl Trial<'_> {
 }
 
 /// Returns how many chains ran, and how many of them went wrong.
-fn run_seed(source: &Source, target: Processor, seed: u64) -> (usize, usize) {
+fn run_seed(source: &ChainMaker, target: Processor, seed: u64) -> (usize, usize) {
     let pair = format!("{}/{}:{target}", source.processor, source.wave.lanes());
     let mut random =
         SmallRng::seed_from_u64(pair.bytes().fold(seed, |sum, byte| sum.wrapping_mul(257) ^ u64::from(byte)));
@@ -99,8 +99,10 @@ fn random_chains_of_instructions_give_the_same_results_after_translation() {
     for pair in pairs.split(',') {
         let (from, to) = pair.split_once(':').expect("a pair is SOURCE:TARGET");
         let [processor, target] = [from.trim_end_matches("/64"), to].map(|name| Processor::from_name(name).unwrap());
-        let source =
-            Source::new(processor, if from.ends_with("/64") { WaveSize::W64 } else { processor.default_wave_size() });
+        let source = ChainMaker::new(
+            processor,
+            if from.ends_with("/64") { WaveSize::W64 } else { processor.default_wave_size() },
+        );
         let counts = seeds.clone().into_par_iter().map(|seed| run_seed(&source, target, seed));
         let (chains, wrong) = counts.reduce(|| (0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
         println!("{pair}: {wrong} of {chains} chains go wrong");

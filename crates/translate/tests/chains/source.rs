@@ -19,14 +19,14 @@ const ATTEMPTS: usize = 4;
 
 pub type Chain = Vec<Step>;
 
-pub struct Source {
+pub struct ChainMaker {
     pub processor: Processor,
     pub wave: WaveSize,
     /// For each family, the alternatives of each form that the processor has.
     families: Vec<Vec<Vec<String>>>,
 }
 
-impl Source {
+impl ChainMaker {
     pub fn new(processor: Processor, wave: WaveSize) -> Self {
         let mut source = Self { processor, wave, families: Vec::new() };
         let spell = |form: &&str| expand(&form.replace("wait", source.wait()));

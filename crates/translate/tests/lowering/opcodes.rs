@@ -10,14 +10,22 @@ use rand::{Rng, SeedableRng};
 use waveport_isa::{Flag, Inst, Operand, Special};
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Flow, Indexing, Kind, Reg};
-use waveport_target::{Processor, WaveSize};
-use waveport_testkit::PACKED_TARGETS;
-use waveport_testkit::{Arg, AsmKernel, Run, assemble};
-
-use crate::support::translate;
+use waveport_target::Processor;
+use waveport_testkit::{Arg, AsmKernel, Run, assemble, try_translate};
 
 /// Set to try other samples.
 const SEED_VARIABLE: &str = "WAVEPORT_OPCODE_SEED";
+/// A source of each instruction set, with the targets that its kernels take in turn.
+const PAIRS: [(&str, &str); 8] = [
+    ("gfx1250", "gfx942 gfx950"),
+    ("gfx906", "gfx1030 gfx942"),
+    ("gfx90a", "gfx1100 gfx950"),
+    ("gfx950", "gfx1201 gfx90a"),
+    ("gfx1012", "gfx906 gfx1201"),
+    ("gfx1030", "gfx1010 gfx942"),
+    ("gfx1151", "gfx1030 gfx90a"),
+    ("gfx1201", "gfx1100 gfx1250"),
+];
 const THREADS: usize = 64;
 const ROW_BYTES: usize = 4 * THREADS;
 const SAMPLES_PER_KERNEL: usize = 100;
@@ -90,13 +98,13 @@ fn sample(lifter: &Lifter, bytes: Vec<u8>) -> Option<Sample> {
     (!inst.fields().any(is_exec)).then_some(Sample { inst, bytes, registers })
 }
 
-fn samples(seed: u64) -> Vec<Sample> {
-    let lifter = Lifter::new(Processor::GFX1250.into(), WaveSize::W32).unwrap();
+fn samples(source: Processor, seed: u64) -> Vec<Sample> {
+    let lifter = Lifter::new(source.into(), source.default_wave_size()).unwrap();
     let decoder = lifter.decoder();
     let is_alu = |opcode: &waveport_isa::Opcode| {
         let is_picked =
             opcode.dual_mnemonic().is_none() || (opcode.index() + seed as usize).is_multiple_of(DUAL_STRIDE);
-        let has_own_tests = [Flag::Flat, Flag::IsWmma, Flag::IsSwmmac].into_iter().any(|flag| opcode.has(flag));
+        let has_own_tests = [Flag::Flat, Flag::IsWmma, Flag::IsSwmmac, Flag::IsMai].into_iter().any(|flag| opcode.has(flag));
         let is_control = opcode.has(Flag::Sopp) || opcode.mnemonic().contains("barrier");
         (opcode.has(Flag::Valu) || opcode.has(Flag::Salu)) && !has_own_tests && !is_control && is_picked
     };
@@ -118,41 +126,39 @@ fn scalar_name(index: u16) -> String {
 }
 
 /// Loads each register and EXEC from a row of the buffer, runs the instruction, and stores them back.
-fn kernel(samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
-    let mut body = "s_load_b64 s[88:89], s[0:1], 0\nv_lshlrev_b32 v255, 2, v0\ns_wait_kmcnt 0\n".to_owned();
+fn kernel(source: Processor, samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
+    let wait = if source.has_split_wait_counters() { "s_wait_kmcnt 0\ns_wait_loadcnt 0" } else { "s_waitcnt 0" };
+    // In wave64, `s[92:93]` holds EXEC while its two rows come and go.
+    let (exec, bits, saved) = if source.has_wave32() { ("exec_lo", 32, "s92") } else { ("exec", 64, "s[92:93]") };
+    let exec_registers = Vec::from_iter((0..bits / 32).map(|half| Reg::Scalar(Reg::EXEC + half)));
+    let mut body = format!("s_load_dwordx2 s[88:89], s[0:1], 0\nv_and_b32 v0, 0x3ff, v0\nv_lshlrev_b32 v255, 2, v0\n{wait}\n");
+    let add = if source.has_wave32() { "v_add_nc_u32" } else { "v_add_u32" };
     let mut rows = Vec::new();
     for sample in samples {
         let (mut before, mut after) = (String::new(), String::new());
-        let others = sample.registers.iter().copied().filter(|&register| register != Reg::Scalar(Reg::EXEC));
-        for register in others.chain([Reg::Scalar(Reg::EXEC)]) {
-            let place = format!("s[88:89] offset:{}", rows.len() * ROW_BYTES);
+        let others = sample.registers.iter().copied().filter(|register| !exec_registers.contains(register));
+        let first_row = rows.len();
+        for register in others.chain(exec_registers.iter().copied()) {
+            let through = |name: &str| (254, format!("v_readlane_b32 s91, v254, 0\ns_mov_b32 {name}, s91"), format!("v_mov_b32 v254, {name}"));
             let (vector, enter, leave) = match register {
                 Reg::Vector(index) => (index, String::new(), String::new()),
-                Reg::Scc => {
-                    (254, "v_readlane_b32 s90, v254, 0\ns_bitcmp1_b32 s90, 0".into(), "v_mov_b32 v254, s90".into())
-                }
-                Reg::Scalar(Reg::EXEC) => {
-                    (254, "v_readlane_b32 s91, v254, 0\ns_mov_b32 exec_lo, s91".into(), "v_mov_b32 v254, s91".into())
-                }
-                Reg::Scalar(index) => {
-                    let name = scalar_name(index);
-                    (
-                        254,
-                        format!("v_readlane_b32 s91, v254, 0\ns_mov_b32 {name}, s91"),
-                        format!("v_mov_b32 v254, {name}"),
-                    )
-                }
+                Reg::Scc => (254, "v_readlane_b32 s90, v254, 0\ns_bitcmp1_b32 s90, 0".into(), "v_mov_b32 v254, s90".into()),
+                Reg::Scalar(index) if exec_registers.contains(&register) => through(&format!("s{}", 92 + index - Reg::EXEC)),
+                Reg::Scalar(index) => through(&scalar_name(index)),
                 Reg::Mode => unreachable!(),
             };
-            writeln!(before, "global_load_b32 v{vector}, v255, {place}\ns_wait_loadcnt 0\n{enter}").unwrap();
-            writeln!(after, "{leave}\nglobal_store_b32 v255, v{vector}, {place}").unwrap();
+            // Older processors have offsets of only 12 bits, so the address moves on instead.
+            let step = format!("{add} v255, {ROW_BYTES}, v255");
+            writeln!(before, "global_load_dword v{vector}, v255, s[88:89]\n{wait}\n{enter}\n{step}").unwrap();
+            writeln!(after, "{leave}\nglobal_store_dword v255, v{vector}, s[88:89]\n{step}").unwrap();
             rows.push(sample);
         }
         let bytes: Vec<String> = sample.bytes.iter().map(u8::to_string).collect();
-        let keep = "s_cselect_b32 s90, 1, 0\ns_mov_b32 s91, exec_lo\ns_mov_b32 exec_lo, -1";
-        writeln!(body, "{before}.byte {}\n{keep}\n{after}", bytes.join(", ")).unwrap();
+        let rewind = format!("{add} v255, -{}, v255", (rows.len() - first_row) * ROW_BYTES);
+        let keep = format!("s_cselect_b32 s90, 1, 0\ns_mov_b{bits} {saved}, {exec}\ns_mov_b{bits} {exec}, -1\n{rewind}");
+        writeln!(body, "{before}s_mov_b{bits} {exec}, {saved}\n.byte {}\n{keep}\n{after}", bytes.join(", ")).unwrap();
     }
-    (assemble(Processor::GFX1250, &AsmKernel { body: &body, vgprs: 256, ..AsmKernel::default() }), rows)
+    (assemble(source, &AsmKernel { body: &body, vgprs: 256, ..AsmKernel::default() }), rows)
 }
 
 fn word(random: &mut SmallRng) -> u32 {
@@ -179,19 +185,26 @@ fn are_both_nan(sample: &Sample, source: &[u32], target: &[u32], at: usize) -> b
 }
 
 #[test]
-fn every_alu_opcode_gives_the_same_result_after_translation() {
+fn every_alu_opcode_of_every_generation_gives_the_same_result_after_translation() {
     let seed = std::env::var(SEED_VARIABLE).map_or(0, |seed| seed.parse().unwrap());
-    let (samples, mut random) = (samples(seed), SmallRng::seed_from_u64(seed));
-    assert!(samples.len() > 1500, "only {} opcodes were sampled", samples.len());
+    let processor = |name: &str| Processor::from_name(name).unwrap();
+    let of_pair = |(source, targets): (&str, &str)| differences(processor(source), &Vec::from_iter(targets.split(' ').map(processor)), seed);
+    let differences = PAIRS.map(of_pair).concat();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+fn differences(source: Processor, targets: &[Processor], seed: u64) -> Vec<String> {
+    let (samples, mut random) = (samples(source, seed), SmallRng::seed_from_u64(seed));
+    assert!(samples.len() > 800, "only {} opcodes of {source} were sampled", samples.len());
     let mut differences = Vec::new();
     for (number, samples) in samples.chunks(SAMPLES_PER_KERNEL).enumerate() {
-        let (code, rows) = kernel(samples);
+        let (code, rows) = kernel(source, samples);
         let input: Vec<u32> = (0..rows.len() * THREADS).map(|_| word(&mut random)).collect();
         let run = |code: &[u8]| {
             Run::new(code, "k").block([THREADS as u32, 1, 1]).args([Arg::words(input.clone())]).finish().words(0)
         };
-        let target = PACKED_TARGETS[(number + seed as usize) % PACKED_TARGETS.len()];
-        let mut translation = translate(&code, target, false);
+        let target = targets[(number + seed as usize) % targets.len()];
+        let mut translation = try_translate(&code, target, false, |_| true);
         translation.kernels.remove(0).result.unwrap();
         let (expected, actual) = (run(&code), run(&translation.bytes));
         for (row, sample) in rows.iter().enumerate() {
@@ -200,11 +213,11 @@ fn every_alu_opcode_gives_the_same_result_after_translation() {
                 let own_rows = (0..rows.len()).filter(|&other| std::ptr::eq(rows[other], *sample));
                 let inputs: Vec<u32> = own_rows.map(|other| input[other * THREADS + at % THREADS]).collect();
                 differences.push(format!(
-                    "{target}: {}: {:x}, not {:x}, from {inputs:x?}",
+                    "{source} to {target}: {}: {:x}, not {:x}, from {inputs:x?}",
                     sample.inst, actual[at], expected[at]
                 ));
             }
         }
     }
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    differences
 }

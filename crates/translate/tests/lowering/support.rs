@@ -1,10 +1,11 @@
 //! Translates a gfx1250 kernel to each target, with and without forced interleaving, and runs the results.
 
+use waveport_object::Refusal;
 use waveport_target::Processor;
 use waveport_testkit::{
     Arg, AsmKernel, Outcome, PACKED_TARGETS, Run, assemble, compile_c, translate_some, try_translate,
 };
-use waveport_translate::{Mode, Refusal, Translation};
+use waveport_translate::{Mode, Translation};
 
 /// Those that keep the source's wave size.
 const DIRECT_TARGETS: [Processor; 1] = [Processor::GFX1100];

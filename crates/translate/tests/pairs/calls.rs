@@ -66,3 +66,66 @@ fn a_call_leads_to_the_label_whose_address_one_of_several_branches_took() {
         routine(routine(routine(t) ^ 5) ^ 5)
     });
 }
+
+#[test]
+fn a_function_that_a_recursive_kernel_never_reaches_does_not_get_it_refused() {
+    let before = "__attribute__((noinline)) u32 count(u32 n) { return n < 2 ? n : count(n - 1) + 3 * count(n - 2); }
+        typedef struct { u32 a[60]; } Big;
+        __attribute__((noinline)) Big by_value(Big b, u32 i) { b.a[i % 60] += b.a[(i >> 8) % 60]; return b; }
+        KERNEL void other(Big *b, u32 i) { *b = by_value(*b, i); }";
+    fn count(n: u32) -> u32 {
+        if n < 2 { n } else { count(n - 1) + 3 * count(n - 2) }
+    }
+    check(&c_kernel(Processor::GFX1100, before, "out[t] = count(t % 7);", &[]), "gfx942", |t| count(t % 7));
+}
+
+#[test]
+fn calls_through_a_table_leave_out_the_recursive_functions_of_other_kernels() {
+    let before = format!(
+        "{FUNCTIONS}
+        __attribute__((noinline)) u32 odd(u32, u32 *);
+        __attribute__((noinline)) u32 even(u32 x, u32 *p) {{ u32 l[3] = {{x, *p, 7}}; return x ? odd(x - 1, l + x % 3) + l[1] : *p; }}
+        __attribute__((noinline)) u32 odd(u32 x, u32 *p) {{ *p += x; return x ? even(x - 1, p) * 2 : 1; }}
+        KERNEL void other(u32 *x) {{ x[0] = even(x[2], x); }}"
+    );
+    let code = c_kernel(Processor::GFX1100, &before, "out[t] = table[t % 3](table[in[t] % 3](t));", &[]);
+    check(&code, "gfx942", |t| function(t, function(input(t), t)));
+}
+
+#[test]
+fn a_pointer_that_another_kernel_has_stored_is_followed() {
+    let before = "__attribute__((noinline)) static u32 triple(u32 x) { return 3 * x; }
+        typedef u32 (*Operation)(u32);
+        KERNEL void choose(Operation *chosen, u32 *x) { *x = triple(*x); *chosen = triple; }";
+    let code = c_kernel(Processor::GFX1100, before, "out[t] = (*(Operation *)in)(t);", &[]);
+    let translated = waveport_testkit::translate(&code, Processor::GFX942);
+    let object = waveport_object::CodeObject::parse(&translated).unwrap();
+    let mut device = waveport_emulate::Device::new(1);
+    let module = device.load(&object).unwrap();
+    let [pointer, results] = [8, 32].map(|bytes| device.upload(vec![0; bytes]));
+    for (kernel, threads, args) in [("choose", 1, [pointer, results]), ("k", 8, [results, pointer])] {
+        let launch = waveport_emulate::Launch::new([1; 3], [threads, 1, 1], args.map(|it| it.to_le_bytes().into()).into());
+        device.launch(&module, object.find_kernel(kernel).unwrap(), &launch).unwrap();
+    }
+    assert_eq!(device.free(results).unwrap(), Vec::from_iter((0..8_u32).flat_map(|t| (3 * t).to_le_bytes())));
+}
+
+#[test]
+fn calls_that_nest_deeply_give_code_in_proportion_to_their_source() {
+    const DEPTH: u32 = 24;
+    // Each function has two calls, of which the data picks one.
+    let level = |i| {
+        format!("__attribute__((noinline)) u32 f{i}(u32 x) {{ return x >> 9 & 1 ? f{0}(x) ^ 9 : f{0}(x + {i}) * 5; }}", i - 1)
+    };
+    let before = "__attribute__((noinline)) u32 f0(u32 x) { return x * 3 + 1; }".to_owned() + &String::from_iter((1..=DEPTH).map(level));
+    fn f(i: u32, x: u32) -> u32 {
+        match i {
+            0 => x * 3 + 1,
+            _ if x >> 9 & 1 != 0 => f(i - 1, x) ^ 9,
+            _ => f(i - 1, x + i).wrapping_mul(5),
+        }
+    }
+    let code = c_kernel(Processor::GFX1100, &before, &format!("out[t] = f{DEPTH}(4 * t);"), &["-O1"]);
+    check(&code, "gfx1201", |t| f(DEPTH, 4 * t));
+    assert!(waveport_testkit::translate(&code, Processor::GFX1201).len() < 20 * code.len());
+}

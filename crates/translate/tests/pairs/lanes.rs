@@ -30,8 +30,8 @@ fn a_scatter_reaches_the_other_half_of_the_wave_and_the_highest_sender_wins() {
 
 #[test]
 fn dpp_patterns_that_cross_rows_keep_the_old_value_without_a_source() {
-    type Source = fn(u32) -> Option<u32>;
-    let patterns: [(&str, Source); 7] = [
+    type SourceLane = fn(u32) -> Option<u32>;
+    let patterns: [(&str, SourceLane); 7] = [
         ("wave_shl:1", |lane| (lane < 63).then_some(lane + 1)),
         ("wave_rol:1", |lane| Some((lane + 1) % 64)),
         ("wave_shr:1", |lane| lane.checked_sub(1)),
@@ -40,7 +40,7 @@ fn dpp_patterns_that_cross_rows_keep_the_old_value_without_a_source() {
         ("row_bcast:31", |lane| (lane >= 32).then_some(31)),
         ("row_newbcast:4", |lane| Some(lane & !15 | 4)),
     ];
-    let step = |(pattern, _): &(&str, Source)| {
+    let step = |(pattern, _): &(&str, SourceLane)| {
         format!(
             "v_mov_b32 v4, v1\nv_mov_b32_dpp v4, v3 {pattern}\nv_alignbit_b32 v2, v2, v2, 3\nv_xor_b32 v2, v2, v4\n"
         )
@@ -49,7 +49,7 @@ fn dpp_patterns_that_cross_rows_keep_the_old_value_without_a_source() {
     for (masking, is_on) in [("", (|t| t < THREADS) as fn(u32) -> bool), (SOME_LANES, is_on)] {
         check(&wave64(&format!("{masking}\n{steps}")), TARGETS, |t| {
             let read =
-                |source: Source| source(t % 64).map(|lane| t & 64 | lane).filter(|&it| is_on(it)).map_or(t, input);
+                |source: SourceLane| source(t % 64).map(|lane| t & 64 | lane).filter(|&it| is_on(it)).map_or(t, input);
             patterns.iter().filter(|_| is_on(t)).fold(0, |sum, &(_, source)| sum.rotate_right(3) ^ read(source))
         });
     }

@@ -1,12 +1,10 @@
 //! Kernels whose LDS is larger than the target's.
 
-use object::LittleEndian as LE;
-use object::elf::{FileHeader64, SHN_ABS, SHT_DYNSYM, Sym64};
 use object::read::elf::FileHeader;
 use waveport_emulate::{Device, Launch};
 use waveport_object::CodeObject;
 use waveport_target::Processor;
-use waveport_translate::{Llvm, Timings, Translator, lds_pool};
+use waveport_translate::{Form, Llvm, Translator, lds_pool};
 
 use crate::support::{THREADS, c_kernel, input, processors};
 
@@ -14,17 +12,6 @@ const GROUPS: u32 = 5;
 const SLOTS: u32 = 2;
 const WRONG_SIZE: u32 = 65_535;
 const FAR: u32 = 36_000;
-
-/// What a loader does with an import.
-fn define_pool(code: &mut [u8], address: u64) {
-    let sections = FileHeader64::<LE>::parse(&*code).unwrap().sections(LE, &*code).unwrap();
-    let symbols = sections.symbols(LE, &*code, SHT_DYNSYM).unwrap();
-    let found = symbols.iter().find(|it| symbols.symbol_name(LE, it).unwrap() == lds_pool::SYMBOL.as_bytes());
-    let offset = std::ptr::from_ref(found.unwrap()).addr() - code.as_ptr().addr();
-    let (symbol, _) = object::pod::from_bytes_mut::<Sym64<LE>>(&mut code[offset..]).unwrap();
-    symbol.st_shndx.set(LE, SHN_ABS);
-    symbol.st_value.set(LE, address);
-}
 
 /// The runtime writes another size than the launch's to the hidden argument. To do the same, the tests make that
 /// argument an explicit one.
@@ -36,20 +23,17 @@ fn expose_hidden_size(code: &mut [u8]) {
 }
 
 fn run_in_pool(source: &[u8], target: Processor) -> Vec<u32> {
-    let (object, llvm, timings) = (CodeObject::parse(source).unwrap(), &Llvm::find().unwrap(), &Timings::default());
-    let target = target.into();
-    let translator =
-        Translator { llvm, target, always_interleave: false, keep_files_in: None, timings, progress: &|_| {} };
-    let mut translation = translator.translate_with_lds_in_memory(&object, &[&object.kernels()[0]]).unwrap();
+    let (object, llvm) = (CodeObject::parse(source).unwrap(), Llvm::find().unwrap());
+    let translator = Translator { form: Form::LdsInMemory, ..Translator::new(&llvm, target.into()) };
+    let mut translation = translator.translate(&object, &[&object.kernels()[0]]).unwrap();
     assert!(translation.kernels[0].result.is_ok(), "{:?}", translation.kernels);
 
     let mut device = Device::new(3);
     let (pool, header) = (device.alloc(lds_pool::bytes(SLOTS)).unwrap(), lds_pool::header(SLOTS));
     device.write(pool, &header).unwrap();
-    define_pool(&mut translation.bytes, pool);
     expose_hidden_size(&mut translation.bytes);
     let output = CodeObject::parse(&translation.bytes).unwrap();
-    let module = device.load(&output).unwrap();
+    let module = device.load_importing(&output, &[(lds_pool::SYMBOL, pool)]).unwrap();
     let out = device.upload(vec![0; 4 * (GROUPS * THREADS) as usize]);
     let data = device.upload((0..1024).flat_map(|index| input(index).to_le_bytes()).collect());
     let mut args: Vec<_> = [out, data].map(|it| it.to_le_bytes().to_vec()).into();

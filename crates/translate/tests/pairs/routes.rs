@@ -1,9 +1,10 @@
 //! The choice of a source, and the ways that need no translation.
 
+use waveport_object::retag;
 use waveport_object::{CodeObject, read_metadata};
 use waveport_target::{Processor, TargetId, WaveSize};
 use waveport_testkit::{translate, try_translate};
-use waveport_translate::{Mode, Route, best_source, retag, route};
+use waveport_translate::{Mode, Route, best_source, route};
 
 use crate::support::{c_kernel, check, input};
 
@@ -57,11 +58,10 @@ fn the_best_source_keeps_the_wave_size_and_is_the_nearest() {
 #[test]
 fn a_retagged_object_names_its_new_processor_everywhere_and_runs() {
     let code = scaling(Processor::GFX1030, &[]);
-    let retagged = retag(&CodeObject::parse(&code).unwrap(), id("gfx1031")).unwrap();
+    let retagged = retag(&code, id("gfx1031").processor).unwrap();
     assert_eq!(CodeObject::parse(&retagged).unwrap().target(), id("gfx1031"));
     assert_eq!(read_metadata(&retagged).unwrap()["amdhsa.target"].as_str(), Some("amdgcn-amd-amdhsa--gfx1031"));
     check(&retagged, "gfx1100", scaled);
-    assert_eq!(retag(&CodeObject::parse(&code).unwrap(), id("gfx1100")), None);
 }
 
 #[test]

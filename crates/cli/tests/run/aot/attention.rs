@@ -20,7 +20,7 @@ fn every_feature_and_its_gradients_match_numpy_from_python_in_fp16_on_gfx942() {
 fn all_features_at_once_and_their_gradients_match_numpy_from_c_in_bf16_on_gfx1100() {
     let project = Project::new();
     let check = build(&project, "gfx1100", "bf16");
-    let [source, headers] = ["tools/aot_suite/attention.c", "crates/aot-runtime/include"].map(repository);
+    let [source, headers] = ["tools/aot_suite/attention.c", "crates/shims/aot-runtime/include"].map(repository);
     let compile = format!("cc {source:?} -I {headers:?} -L. -lwaveport_aot -Wl,-rpath,\"$PWD\" -o attention");
     let checked = project.shell(&format!("{compile}; {check} --c attention --cases everything")).ends_with(0);
     assert!(checked.stdout.starts_with("1 of 1 cases match"));

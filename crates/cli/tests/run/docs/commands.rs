@@ -55,7 +55,7 @@ fn command(line: &str) -> Option<String> {
 fn run(site: &Site, folder: &str, script: &str) -> Ran {
     let first = [site.path(""), triton::python().with_file_name("")];
     let programs = first.into_iter().chain(Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap())));
-    let modules = [repository("python"), format!("{CLIENTS}/ray").into()];
+    let modules = [crate::python::package(site), format!("{CLIENTS}/ray").into()];
     let mut shell = site.command("sh");
     shell.args(["-xc", script]).current_dir(site.path(folder)).env("HOME", site.path(folder));
     shell.env("PATH", env::join_paths(programs).unwrap()).env("PYTHONPATH", env::join_paths(modules).unwrap());

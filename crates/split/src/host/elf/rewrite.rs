@@ -17,7 +17,7 @@ use crate::host::{Edit, Span};
 const MIN_PAGE_SIZE: u64 = 4096;
 
 pub(super) fn run<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, bundles: Span, marker: Vec<u8>) -> Result<(), Problem> {
-    let layout = Layout::choose(elf, edit, bundles, marker.len() as u64)?;
+    let layout = FilePlan::choose(elf, edit, bundles, marker.len() as u64)?;
     let (names, extent) = ([BUNDLE_SECTION, MARKER_SECTION], Span { size: layout.marker_size, ..bundles });
     headers::update_sections(elf, edit, names, extent, |offset, address| layout.place(offset, address))?;
     update_dynamic(elf, edit, &layout)?;
@@ -27,7 +27,7 @@ pub(super) fn run<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, bundles: Span, marker:
     move_contents(elf, edit, &layout, marker, object::bytes_of_slice(&table).to_vec())
 }
 
-struct Layout {
+struct FilePlan {
     bundles: Span,
     /// The index of the segment that holds the bundles.
     load: usize,
@@ -42,7 +42,7 @@ struct Layout {
     cut: u64,
 }
 
-impl Layout {
+impl FilePlan {
     fn choose(elf: &Elf<'_>, edit: &mut Edit<'_>, bundles: Span, marker_size: u64) -> Result<Self, Problem> {
         elf.check_segments()?;
         let end = bundles.address + bundles.size;
@@ -102,7 +102,7 @@ impl Layout {
     }
 }
 
-fn update_dynamic<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &Layout) -> Result<(), Problem> {
+fn update_dynamic<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &FilePlan) -> Result<(), Problem> {
     for entry in elf.dynamic()?.iter().filter(|entry| entry.tag32(LE).is_some_and(|tag| TABLE_TAGS.contains(&tag))) {
         if let Some((_, table)) = elf.loaded_sections().find(|(_, section)| section.sh_addr(LE) == entry.d_val(LE)) {
             edit.set(&entry.d_val, U64::new(LE, layout.place(table.sh_offset(LE), table.sh_addr(LE)).1));
@@ -112,7 +112,7 @@ fn update_dynamic<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &Layout) -> Re
 }
 
 /// Symbols follow their sections, and those of bundles now name the marker.
-fn update_symbols<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &Layout) -> Result<(), Problem> {
+fn update_symbols<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &FilePlan) -> Result<(), Problem> {
     let sections = elf.sections.iter().as_slice();
     for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
         for symbol in elf.sections.symbols(LE, elf.bytes, kind)?.iter() {
@@ -130,7 +130,7 @@ fn update_symbols<'a>(elf: &Elf<'a>, edit: &mut Edit<'a>, layout: &Layout) -> Re
     Ok(())
 }
 
-fn segments(elf: &Elf<'_>, layout: &Layout) -> Vec<Segment> {
+fn segments(elf: &Elf<'_>, layout: &FilePlan) -> Vec<Segment> {
     let placed = |segment: &Segment, (offset, address): (u64, u64)| Segment {
         p_offset: U64::new(LE, offset),
         p_vaddr: U64::new(LE, address),
@@ -166,7 +166,7 @@ fn segments(elf: &Elf<'_>, layout: &Layout) -> Vec<Segment> {
 fn move_contents<'a>(
     elf: &Elf<'a>,
     edit: &mut Edit<'a>,
-    layout: &Layout,
+    layout: &FilePlan,
     marker: Vec<u8>,
     table: Vec<u8>,
 ) -> Result<(), Problem> {

@@ -1,6 +1,6 @@
 //! Where the dwords of A and B lie, and how a lane gets those that it needs.
 
-use waveport_lift::ir::{Element, Input, Int, Layout, Matrix, Position, Type, Value};
+use waveport_lift::ir::{Element, Input, Int, Matrix, MatrixLayout, Position, Type, Value};
 
 use crate::build::Builder;
 use crate::widen::{self, Nodes};
@@ -44,7 +44,7 @@ impl Builder<'_> {
         element: Element,
     ) -> Factor {
         let dwords = widen::run(self, held, element, dwords);
-        let (bits, has_copies) = (element.bits(), matches!(matrix.layout, Layout::Gfx11 { .. }));
+        let (bits, has_copies) = (element.bits(), matches!(matrix.layout, MatrixLayout::Gfx11 { .. }));
         let pieces = positions.iter().step_by((32 / bits).max(1)).flat_map(|position| {
             let own = &dwords[position.element * bits / 32..][..bits.div_ceil(32)];
             own.iter().map(|&dword| Piece { dword, lane: (!has_copies).then_some(position.lane) })

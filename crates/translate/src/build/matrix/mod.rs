@@ -7,7 +7,7 @@ mod arithmetic;
 mod factors;
 mod units;
 
-use waveport_lift::ir::{Element, Float, Int, Kind, Layout, Matrix, Predicate, Type, Value};
+use waveport_lift::ir::{Element, Float, Int, Kind, Matrix, MatrixLayout, Predicate, Type, Value};
 
 use super::Builder;
 use crate::matrix_units::{instruction, usual_layout};
@@ -51,7 +51,9 @@ impl Builder<'_> {
     pub(super) fn matrix_product(&mut self, matrix: Matrix, args: &[Value]) -> Vec<Value> {
         let [a, b, c, extras] = matrix.split(args);
         let layout = match matrix.layout {
-            Layout::MfmaSparse { size } | Layout::MfmaScaled { size } => Layout::Mfma { size, blocks: 1 },
+            MatrixLayout::MfmaSparse { size } | MatrixLayout::MfmaScaled { size } => {
+                MatrixLayout::Mfma { size, blocks: 1 }
+            }
             dense => dense,
         };
         let dense = Matrix { layout, ..matrix };
@@ -79,7 +81,7 @@ impl Builder<'_> {
         if self.pairing.packs() {
             // A later pass spreads these over the 64 lanes of an MFMA.
             let k = if matrix.a.bits() == 8 { matrix.k.max(32) } else { matrix.k };
-            return target.has_accumulators().then_some(Matrix { layout: Layout::Wmma, k, ..matrix });
+            return target.has_accumulators().then_some(Matrix { layout: MatrixLayout::Wmma, k, ..matrix });
         }
         let usual = (matrix.size() >= 16 && matrix.a != Element::F64).then(|| usual_layout(target, self.pairing.wave));
         let choices = [elements, elements.map(wider), elements.map(widest)];

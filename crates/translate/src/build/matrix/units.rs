@@ -1,6 +1,6 @@
 //! A product as a chain of the target's matrix instructions.
 
-use waveport_lift::ir::{Int, Kind, Layout, Matrix, Type, Value};
+use waveport_lift::ir::{Int, Kind, Matrix, MatrixLayout, Type, Value};
 
 use super::Cells;
 use super::factors::Piece;
@@ -49,7 +49,7 @@ impl Builder<'_> {
 
     /// A or B for each instruction of the chain. The groups of lanes share the steps, and zeros fill up.
     fn operand(&mut self, unit: Matrix, steps: &[[Piece; 2]], side: usize, mapping: &Mapping) -> Vec<Value> {
-        let groups = if let Layout::Gfx11 { .. } = unit.layout { 1 } else { unit.lanes() / mapping.len() };
+        let groups = if let MatrixLayout::Gfx11 { .. } = unit.layout { 1 } else { unit.lanes() / mapping.len() };
         let share = steps.len().div_ceil(groups);
         let wanted = |dword: usize, lane: usize| {
             let step = steps.get(lane / mapping.len() % groups * share + dword).filter(|_| dword < share)?;

@@ -42,13 +42,6 @@ pub fn find(function: &mut Function, demand: &Demand, loops: &[Loop]) -> Vec<Lan
         .collect()
 }
 
-/// What a phi at the join of an `if` gets straight from the branch, and what it gets from the skipped blocks.
-pub(super) fn inputs(function: &Function, branch: &LaneBranch, phi: Value) -> (Value, impl Iterator<Item = Value>) {
-    let edges = || function.blocks[function[phi].block].predecessors.iter().zip(&function[phi].args);
-    let (_, &direct) = edges().find(|&(&from, _)| from == branch.block).expect("the branch leads to its join");
-    (direct, edges().filter(|&(&from, _)| branch.skips(from)).map(|(_, &input)| input))
-}
-
 fn ends(function: &Function) -> Vec<bool> {
     let mut ends = vec![false; function.blocks.len()];
     let is_silent =

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use waveport_lift::ir::{Int, Kind, Type, Value};
 
-use super::{LaneBranch, find};
+use super::{LaneBranch, inputs};
 use crate::formula::Formula;
 use crate::passes::demand::Demand;
 use crate::ssa::{Function, Op};
@@ -42,7 +42,7 @@ impl IdleLanes<'_> {
 
     /// Whether a phi at the join of an `if` on `condition` gives them the same on either way, where they need it.
     pub fn get_the_same(&mut self, phi: Value, condition: Value) -> bool {
-        let (direct, others) = find::inputs(self.function, self.branch, phi);
+        let (direct, others) = inputs(self.function, self.branch, phi);
         let others: Vec<Value> = others.collect();
         let formulas = &mut self.function.formulas;
         let needing = formulas.and_not(self.demand.of(phi), self.mask);

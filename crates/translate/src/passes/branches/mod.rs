@@ -50,7 +50,7 @@ pub fn results(function: &Function, branches: &[LaneBranch]) -> Vec<Value> {
         match (branch.shape, function.blocks[branch.block].exit) {
             (Shape::If, Exit::Branch { otherwise: join, .. }) => {
                 let differs = |&phi: &Value| {
-                    let (direct, mut others) = find::inputs(function, branch, phi);
+                    let (direct, mut others) = inputs(function, branch, phi);
                     others.any(|input| input != direct)
                 };
                 results.extend(function.blocks[join].phis.iter().copied().filter(differs));
@@ -121,4 +121,11 @@ fn fold(function: &Function, value: Value) -> Option<Value> {
         (Op::Any, &[mask]) => bit(mask).map(|_| mask),
         _ => None,
     }
+}
+
+/// What a phi at the join of an `if` gets straight from the branch, and what it gets from the skipped blocks.
+fn inputs(function: &Function, branch: &LaneBranch, phi: Value) -> (Value, impl Iterator<Item = Value>) {
+    let edges = || function.blocks[function[phi].block].predecessors.iter().zip(&function[phi].args);
+    let (_, &direct) = edges().find(|&(&from, _)| from == branch.block).expect("the branch leads to its join");
+    (direct, edges().filter(|&(&from, _)| branch.skips(from)).map(|(_, &input)| input))
 }

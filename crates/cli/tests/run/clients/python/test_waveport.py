@@ -1,5 +1,6 @@
 """`import waveport`. The folder has `scale`, `other` and `refused` for gfx1250, and the fat library `fat.so`."""
 
+import multiprocessing
 import pickle
 import shutil
 import threading
@@ -73,6 +74,17 @@ class Functions(unittest.TestCase):
             time.sleep(0.0001)
             turns += 1
         self.assertGreater(turns, 3)
+
+    def test_a_forked_child_can_translate_and_verify_after_its_parent_has(self) -> None:
+        def work() -> None:
+            code = waveport.translate("refused", "gfx942", keep_going=True, cache=False).code
+            assert waveport.verify(CODE, code, kernels="scale")[0].verdict == "same"
+
+        work()
+        child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+        child.start()
+        child.join(120)
+        self.assertEqual(child.exitcode, 0)
 
     def test_an_artifact_and_a_wheel_are_split(self) -> None:
         Path("in/stage/lib").mkdir(parents=True)

@@ -1,0 +1,79 @@
+//! The options that several subcommands have.
+
+use std::env;
+
+use anyhow::Result;
+use waveport::pipeline::checks_by_default;
+use waveport::split::{Translation, translation_to};
+use waveport::{TargetId, Workers};
+use waveport_install::RuntimeParts;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Ray {
+    /// Do the work on the running Ray cluster at this address, such as HOST:6379 or auto
+    #[arg(long, value_name = "ADDRESS")]
+    pub ray: Option<String>,
+}
+
+impl Ray {
+    pub fn workers(&self) -> Result<Workers> {
+        let Some(address) = &self.ray else { return Ok(Workers::threads()) };
+        Ok(Workers::on_ray(address, env::current_exe()?)?)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Check {
+    /// Skip the quick comparison of each translated kernel with its source
+    #[arg(long)]
+    no_verify: bool,
+}
+
+impl Check {
+    pub fn is_on(&self) -> bool {
+        !self.no_verify && checks_by_default()
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct TranslateTo {
+    /// Also make code for these processors, where a binary has none
+    #[arg(long, value_name = "GFX", num_args = 1.., value_delimiter = ',')]
+    translate_to: Vec<TargetId>,
+    #[command(flatten)]
+    check: Check,
+}
+
+impl TranslateTo {
+    pub fn translation(self) -> Option<Translation> {
+        translation_to(self.translate_to, self.check.is_on())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Stepping {
+    A0,
+    B0,
+}
+
+#[derive(clap::Args)]
+pub struct Runtime {
+    /// Leave out the runtime's static library, which takes binutils to make
+    #[arg(long)]
+    no_static: bool,
+    /// Leave out the runtime's shared library
+    #[arg(long)]
+    no_shared: bool,
+    /// Leave out the runtime's Python binding
+    #[arg(long)]
+    no_python: bool,
+}
+
+impl Runtime {
+    pub fn parts(&self) -> RuntimeParts {
+        RuntimeParts { static_library: !self.no_static, shared_library: !self.no_shared, python: !self.no_python }
+    }
+}

@@ -1,0 +1,65 @@
+//! Says what `waveport run` would find on this machine, and how to mend what is missing.
+
+use std::env;
+use std::fs::File;
+use std::path::PathBuf;
+
+use waveport::pipeline::{Llvm, route};
+use waveport::{Error, Result, cache};
+use waveport_target::{Processor, installed_gpus};
+
+use crate::libraries::{self, INTERCEPT, VIRTUAL_GPU};
+
+const SYSTEM_FOLDERS: [&str; 3] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib"];
+
+/// Each subject, with what was found or what is wrong. `describe_cache` words the cache's state.
+pub fn examine(describe_cache: fn(&cache::Cache, cache::Usage) -> String) -> [(&'static str, Result<String>); 5] {
+    let cache = stored_translations(describe_cache);
+    [("GPU", gpu()), ("ROCm", rocm()), ("LLVM", llvm()), ("libraries", own_libraries()), ("cache", cache)]
+}
+
+fn gpu() -> Result<String> {
+    let gpus = installed_gpus();
+    if gpus.is_empty() {
+        return Ok("none; `waveport run --virtual gfx942` supplies an emulated one".into());
+    }
+    File::options().read(true).write(true).open("/dev/kfd").map_err(|error| {
+        Error::failed(format_args!("cannot open /dev/kfd: {error}"))
+            .with_help("join the group `render`, or give the container /dev/kfd and /dev/dri")
+    })?;
+    let describe = |&gpu: &Processor| {
+        let has_sources = Processor::ALL.iter().any(|&from| from != gpu && route(from.into(), gpu.into()).is_some());
+        format!("{gpu}{}", if has_sources { "" } else { " (its own code only)" })
+    };
+    Ok(gpus.iter().map(describe).collect::<Vec<_>>().join(", "))
+}
+
+fn rocm() -> Result<String> {
+    let listed = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let installed = env::var_os("ROCM_PATH").map_or(PathBuf::from("/opt/rocm"), PathBuf::from).join("lib");
+    let folders = env::split_paths(&listed).chain([installed]).chain(SYSTEM_FOLDERS.map(PathBuf::from));
+    let runtime = folders.filter_map(|folder| folder.join("libhsa-runtime64.so.1").canonicalize().ok()).next();
+    let missing = || {
+        Error::failed("libhsa-runtime64.so.1 was not found")
+            .with_help("install ROCm, and put its `lib` on LD_LIBRARY_PATH; a program that brings its own needs none")
+    };
+    Ok(runtime.ok_or_else(missing)?.display().to_string())
+}
+
+fn llvm() -> Result<String> {
+    let llvm = Llvm::find()?;
+    Ok(llvm.programs().map(|program| program.display().to_string()).join(", "))
+}
+
+fn own_libraries() -> Result<String> {
+    Ok(format!("{}, {}", libraries::find(INTERCEPT)?.display(), libraries::find(VIRTUAL_GPU)?.display()))
+}
+
+fn stored_translations(describe: fn(&cache::Cache, cache::Usage) -> String) -> Result<String> {
+    let Ok(store) = cache::find() else { return Ok("off".into()) };
+    let usage = store.usage().map_err(|error| {
+        Error::failed(format_args!("cannot use {}: {error}", store.folder().display()))
+            .with_help("set HSA_HOTSWAP_CACHE_DIR to a folder of your own")
+    })?;
+    Ok(describe(&store, usage))
+}

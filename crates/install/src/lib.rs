@@ -1,0 +1,14 @@
+//! Finds waveport's C libraries, installs them, and starts programs with them.
+
+#![forbid(unsafe_code)]
+
+pub mod doctor;
+pub mod launcher;
+pub mod libraries;
+mod llvm_tools;
+mod package;
+mod sdk;
+mod trees;
+
+pub use sdk::RuntimeParts;
+pub use trees::{install, sdk, stage};

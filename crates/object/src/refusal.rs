@@ -1,0 +1,42 @@
+//! Why valid code cannot be handled faithfully, and where in its code object the cause lies.
+
+use std::fmt::{self, Display, Formatter};
+
+use serde::{Deserialize, Serialize};
+
+/// Why something cannot be done faithfully.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The symbol of the kernel or function, if the cause lies in one.
+    pub kernel: Option<String>,
+    /// Known if one instruction is the cause.
+    pub location: Option<Location>,
+    pub reason: String,
+}
+
+/// The place of an instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// Empty for an address outside every section.
+    pub section: String,
+    /// From the start of the section.
+    pub offset: u64,
+    /// In LLVM's syntax. Empty if the bytes there are no instruction.
+    pub instruction: String,
+}
+
+/// The location and the reason, on one line.
+impl Display for Refusal {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.location.iter().try_for_each(|location| write!(f, "at {location}: "))?;
+        f.write_str(&self.reason)
+    }
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let plus = if self.section.is_empty() { "" } else { "+" };
+        let colon = if self.instruction.is_empty() { "" } else { ": " };
+        write!(f, "{}{plus}{:#x}{colon}{}", self.section, self.offset, self.instruction)
+    }
+}

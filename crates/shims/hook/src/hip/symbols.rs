@@ -1,0 +1,85 @@
+//! Finds the runtimes' own functions, behind ours of the same names.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::{mem, ptr};
+
+/// How the names of the runtimes' files start.
+pub const HIP: &str = "libamdhip64";
+pub const ROCR: &str = "libhsa-runtime64";
+
+pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+/// Each name, and our function for it.
+pub type Wrappers = &'static [(&'static str, *const c_void)];
+
+/// Keeps the first address that is found. It takes no lock, since the dynamic loader may hold its own.
+fn remembered(cell: &AtomicPtr<c_void>, find: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    if cell.load(Ordering::Acquire).is_null() {
+        cell.store(find(), Ordering::Release);
+    }
+    cell.load(Ordering::Acquire)
+}
+
+pub fn real_dlsym() -> Dlsym {
+    static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
+    // SAFETY: every glibc for this architecture has the function in this version.
+    unsafe {
+        let find = || libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+        mem::transmute::<*mut c_void, Dlsym>(remembered(&ADDRESS, find))
+    }
+}
+
+pub struct Real {
+    /// Ends with a zero byte.
+    name: &'static str,
+    address: AtomicPtr<c_void>,
+}
+
+impl Real {
+    pub const fn new(name: &'static str) -> Self {
+        Self { name, address: AtomicPtr::new(ptr::null_mut()) }
+    }
+
+    pub fn address(&self) -> Option<*mut c_void> {
+        let name = CStr::from_bytes_with_nul(self.name.as_bytes()).ok()?;
+        let library = if self.name.starts_with("hsa_") { ROCR } else { HIP };
+        let find = || within(libc::RTLD_NEXT, name).or_else(|| in_library(library, name)).unwrap_or(ptr::null_mut());
+        Some(remembered(&self.address, find)).filter(|address| !address.is_null())
+    }
+}
+
+fn within(library: *mut c_void, name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: a valid handle and a C string.
+    Some(unsafe { real_dlsym()(library, name.as_ptr()) }).filter(|address| !address.is_null())
+}
+
+pub fn is_named(path: &CStr, start: &str) -> bool {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(start.as_bytes()))
+}
+
+/// Also looks outside the global scope. It keeps the library loaded, so that the address stays valid.
+pub fn in_library(start: &str, name: &CStr) -> Option<*mut c_void> {
+    unsafe extern "C" fn visit(library: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a named library, and `paths` is the variable below.
+        unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*library).dlpi_name).to_owned()) };
+        0
+    }
+    let mut paths: Vec<CString> = Vec::new();
+    // SAFETY: as `visit` expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit), ptr::from_mut(&mut paths).cast()) };
+    paths.iter().filter(|path| is_named(path, start)).find_map(|path| {
+        // SAFETY: a library that is already loaded.
+        let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        (!library.is_null()).then(|| within(library, name))?
+    })
+}
+
+/// The program or library that holds `address`.
+pub fn library_of(address: *const c_void) -> Option<libc::Dl_info> {
+    // SAFETY: all zeros are a valid `Dl_info`, and the address is only compared.
+    unsafe {
+        let mut info: libc::Dl_info = mem::zeroed();
+        (libc::dladdr(address, &mut info) != 0).then_some(info)
+    }
+}

@@ -1,0 +1,193 @@
+//! Gives each library of the process, and the program itself, one source processor for each GPU.
+//!
+//! Its fat binaries, the files that it loads and the device that its host code is shown must all agree on that
+//! processor. So the choice is made once, from everything that the library has.
+
+mod callers;
+mod contents;
+mod mapped;
+mod tensile;
+mod xla;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub use callers::client;
+use contents::Contents;
+use mapped::Mapped;
+use waveport::pipeline::{Route, best_source, route};
+use waveport_target::{Processor, TargetId};
+
+use crate::files::short_name;
+use crate::lock;
+use crate::policy::{Policy, Shown, Wish};
+
+static KNOWN: Mutex<BTreeMap<Mapped, Arc<Library>>> = Mutex::new(BTreeMap::new());
+
+pub struct Library {
+    /// That of its file, without the folder.
+    pub name: String,
+    is_program: bool,
+    contents: Contents,
+    /// The processors for which it has Tensile's data files.
+    data: Vec<Processor>,
+    /// Those of a split binary, or of a file that cannot be read.
+    other_bundles: OnceLock<Vec<Vec<TargetId>>>,
+    wishes: Mutex<BTreeMap<Processor, Option<Wish>>>,
+    has_asked: AtomicBool,
+}
+
+impl Library {
+    /// The one that holds this address.
+    pub fn at(policy: &Policy, address: usize) -> Option<Arc<Self>> {
+        Some(Self::of(policy, Mapped::at(address)?))
+    }
+
+    /// No lock is held while it is read, since the dynamic loader may hold its own.
+    fn of(policy: &Policy, mapped: Mapped) -> Arc<Self> {
+        if let Some(library) = lock(&KNOWN).get(&mapped) {
+            return library.clone();
+        }
+        let file = mapped.file().unwrap_or_else(|| mapped.path.clone());
+        let is_program = mapped.path.as_os_str().is_empty();
+        let named = if is_program { &file } else { &mapped.path };
+        let library = Self {
+            name: named.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            is_program,
+            contents: Contents::read(policy, &file).unwrap_or_default(),
+            data: if is_program { Vec::new() } else { tensile::processors(&mapped.path, &file) },
+            other_bundles: OnceLock::new(),
+            wishes: Mutex::default(),
+            has_asked: AtomicBool::new(false),
+        };
+        lock(&KNOWN).entry(mapped).or_insert_with(|| library.into()).clone()
+    }
+
+    /// `list` gives the targets of its fat binaries. It is called only while none are known.
+    pub fn note_bundles(&self, list: impl FnOnce() -> Vec<Vec<TargetId>>) {
+        if self.contents.bundles.is_empty() && self.other_bundles.get().is_none() {
+            let bundles: Vec<_> = list().into_iter().filter(|targets| !targets.is_empty()).collect();
+            if !bundles.is_empty() && self.other_bundles.set(bundles).is_ok() {
+                lock(&self.wishes).clear();
+            }
+        }
+    }
+
+    /// Whether its host code has been told a GPU's name or wave size.
+    pub fn has_asked(&self) -> bool {
+        self.has_asked.load(Ordering::Relaxed)
+    }
+
+    /// What to tell its host code in place of `gpu`, if anything.
+    pub fn answer(&self, policy: &Policy, gpu: Processor) -> Option<Shown> {
+        self.has_asked.store(true, Ordering::Relaxed);
+        self.shown(policy, gpu)
+    }
+
+    pub fn shown(&self, policy: &Policy, gpu: Processor) -> Option<Shown> {
+        Shown::in_place_of(gpu, self.wish(policy, gpu)?.source)
+    }
+
+    /// The processor whose code it is to get. `None` if nothing in it depends on one.
+    pub fn wish(&self, policy: &Policy, gpu: Processor) -> Option<Wish> {
+        self.wish_within(policy, gpu, &[])
+    }
+
+    /// `users` are the libraries whose own wishes wait for this one, since libraries can link each other.
+    fn wish_within(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<Wish> {
+        if let Some(&wish) = lock(&self.wishes).get(&gpu) {
+            return wish;
+        }
+        if !policy.adapts_for(gpu) || self.contents.is_runtime || users.contains(&&*self.name) {
+            return None;
+        }
+        let wish = match policy.requests.for_library(&self.name) {
+            Some(source) => Some(Wish { source, is_binding: true }),
+            None => self.source(policy, gpu, &[users, &[&*self.name]].concat()).map(Wish::preferring),
+        };
+        *lock(&self.wishes).entry(gpu).or_insert(wish)
+    }
+
+    fn source(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
+        let (card, offered) = (policy.with_features(gpu), self.offered());
+        let requested = policy.requests.for_all.filter(|&source| route(source, card).is_some());
+        if offered.is_empty() {
+            return match self.contents {
+                Contents { compiles: true, .. } => requested.or(Some(card)),
+                _ if self.is_program => self.source_of_linked(policy, gpu, users),
+                _ => None,
+            };
+        }
+        // Its kernels get their launch sizes from the other library's view of the device.
+        let entwined = self.linked(policy, &self.contents.entwined);
+        let followed = entwined.iter().filter_map(|library| Some(library.wish_within(policy, gpu, users)?.source));
+        let offered_for = |wanted| best_source(wanted, &offered).filter(|&it| runs_on(it, wanted));
+        followed.chain(requested).find_map(offered_for).or_else(|| {
+            let best = best_source(card, &offered)?;
+            if route(best, card) != Some(Route::Translate) {
+                return Some(best);
+            }
+            // Once kernels are translated anyway, it matters more that every bundle has the source.
+            let is_in_all =
+                |&source: &TargetId| self.bundles().all(|bundle| bundle.iter().any(|&it| runs_on(it, source)));
+            best_source(card, &Vec::from_iter(offered.iter().copied().filter(is_in_all))).or(Some(best))
+        })
+    }
+
+    /// The targets of each fat binary. Those of a library without kernels assume nothing of its host code.
+    fn bundles(&self) -> impl Iterator<Item = &Vec<TargetId>> {
+        self.contents
+            .bundles
+            .iter()
+            .chain(self.other_bundles.get().into_iter().flatten())
+            .filter(|_| !self.contents.lacks_kernels)
+    }
+
+    /// The sources that its fat binaries have in common with its data files, or with what its host code accepts.
+    fn offered(&self) -> Vec<TargetId> {
+        let mut code = Vec::new();
+        for target in self.bundles().flatten() {
+            if !code.contains(target) {
+                code.push(*target);
+            }
+        }
+        let with_code = |&processor: &Processor| match &code[..] {
+            [] => vec![processor.into()],
+            _ => Vec::from_iter(
+                code.iter().filter(|&&it| runs_on(it, processor.into())).map(|&it| TargetId { processor, ..it }),
+            ),
+        };
+        let both: Vec<_> = self.contents.accepted.as_ref().unwrap_or(&self.data).iter().flat_map(with_code).collect();
+        if both.is_empty() { code } else { both }
+    }
+
+    /// A program without kernels takes the source of the libraries that it links, if they agree.
+    fn source_of_linked(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
+        let (mut pending, mut seen, mut sources) = (self.linked(policy, &self.contents.needed), Vec::new(), Vec::new());
+        while let Some(library) = pending.pop() {
+            if library.contents.is_runtime || seen.contains(&library.name) {
+                continue;
+            }
+            seen.push(library.name.clone());
+            match library.wish_within(policy, gpu, users) {
+                Some(wish) => sources.push(wish.source),
+                None => pending.extend(library.linked(policy, &library.contents.needed)),
+            }
+        }
+        sources.pop().filter(|last| sources.iter().all(|source| source.processor == last.processor))
+    }
+
+    fn linked(&self, policy: &Policy, names: &[String]) -> Vec<Arc<Self>> {
+        names.iter().filter_map(|name| Some(Self::of(policy, Mapped::named(name)?))).collect()
+    }
+}
+
+fn runs_on(code: TargetId, processor: TargetId) -> bool {
+    route(code, processor) == Some(Route::Native)
+}
+
+/// The same, without the hash that a wheel's copy has after a dash.
+fn project_name(file_name: &str) -> &str {
+    short_name(file_name).split('-').next().unwrap_or_default()
+}

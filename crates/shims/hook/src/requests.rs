@@ -1,0 +1,36 @@
+//! The sources that the user has asked for: `WAVEPORT_SOURCE=gfx90a,rocblas=gfx942`.
+
+use anyhow::{Context, Result};
+use waveport_process::settings::text;
+use waveport_target::TargetId;
+
+use crate::files::short_name;
+
+pub const VARIABLE: &str = "WAVEPORT_SOURCE";
+
+#[derive(Default)]
+pub struct Requests {
+    /// For each library that has such code, or compiles its own.
+    pub for_all: Option<TargetId>,
+    by_library: Vec<(String, TargetId)>,
+}
+
+impl Requests {
+    pub fn from_environment() -> Result<Self> {
+        let mut requests = Self::default();
+        for item in text(VARIABLE).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            let parse =
+                |target: &str| target.parse().with_context(|| format!("{VARIABLE} has `{}`", item.escape_debug()));
+            match item.split_once('=') {
+                Some((library, target)) => requests.by_library.push((library.into(), parse(target)?)),
+                None => requests.for_all = Some(parse(item)?),
+            }
+        }
+        Ok(requests)
+    }
+
+    pub fn for_library(&self, file_name: &str) -> Option<TargetId> {
+        let is_meant = |name: &str| short_name(name).eq_ignore_ascii_case(short_name(file_name));
+        self.by_library.iter().rfind(|(name, _)| is_meant(name)).map(|&(_, target)| target)
+    }
+}

@@ -1,0 +1,59 @@
+//! Ends the program when the GPU cannot go on.
+
+use std::fmt::Display;
+use std::panic::{self, AssertUnwindSafe};
+
+use waveport_emulate::Fault;
+
+const FAILED: i32 = 1;
+const REFUSED: i32 = 3;
+
+pub struct Stop {
+    message: String,
+    status: i32,
+}
+
+impl Stop {
+    pub fn failed(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: FAILED }
+    }
+
+    /// For a valid request that the virtual GPU cannot serve faithfully.
+    pub fn refused(message: impl Display) -> Self {
+        Self { message: message.to_string(), status: REFUSED }
+    }
+
+    /// Runs no exit handlers, since HIP's would wait for the GPU.
+    #[expect(unsafe_code, reason = "calls the C library")]
+    pub fn exit(self) -> ! {
+        unsafe extern "C" {
+            static stdout: *mut libc::FILE;
+        }
+        // SAFETY: the C library's own stream, which it locks.
+        unsafe { libc::fflush(stdout) };
+        waveport_process::messages::show_on_stderr();
+        log::error!("{}", self.message);
+        end_process(self.status)
+    }
+}
+
+/// What the C library's `_exit` does.
+#[expect(unsafe_code, reason = "makes a system call")]
+pub fn end_process(status: i32) -> ! {
+    loop {
+        // SAFETY: it takes any status.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        if fault.is_refusal() { Self::refused(fault) } else { Self::failed(fault) }
+    }
+}
+
+/// A panic must neither unwind into the program nor leave it waiting for a GPU that is gone.
+pub fn on_panic<T>(body: impl FnOnce() -> T) -> T {
+    panic::catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or_else(|_| Stop::failed("the virtual GPU met an internal error").exit())
+}

@@ -1,0 +1,75 @@
+//! What is wanted from one code object.
+
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use tempfile::TempPath;
+use waveport_cache::Key;
+use waveport_object::{CodeObject, Kernel};
+use waveport_target::{Processor, TargetId};
+use waveport_translate::{Form, Llvm, Timings, Translator};
+
+pub struct Request<'a> {
+    pub object: &'a CodeObject<'a>,
+    /// Requests for the same object should share one.
+    pub memo: Arc<ObjectMemo>,
+    pub kernels: Vec<&'a Kernel>,
+    pub target: TargetId,
+    pub form: Form,
+    /// Lets two source waves that share a target wave take turns even where they need not.
+    pub always_interleave: bool,
+    /// Whether each kernel is compared with its source.
+    pub check: bool,
+}
+
+/// What takes a pass over a whole code object, and is therefore made once and only when it is needed.
+#[derive(Default)]
+pub struct ObjectMemo {
+    hash: OnceLock<Key>,
+    /// Its copy for a Ray cluster.
+    pub(super) file: OnceLock<io::Result<TempPath>>,
+}
+
+/// Whether translations are compared with their sources, unless a caller turns that off.
+pub fn checks_by_default() -> bool {
+    !waveport_process::settings::is_on("WAVEPORT_NO_VERIFY")
+}
+
+impl<'a> Request<'a> {
+    /// All kernels, as a code object that stands alone.
+    pub fn new(object: &'a CodeObject<'a>, target: TargetId) -> Self {
+        Self {
+            object,
+            memo: Arc::default(),
+            kernels: object.kernels().iter().collect(),
+            target,
+            form: Form::Standalone,
+            always_interleave: false,
+            check: checks_by_default(),
+        }
+    }
+
+    /// One kernel, as the hook wants it at a first launch without dynamic LDS.
+    pub fn at_launch(object: &'a CodeObject<'a>, memo: Arc<ObjectMemo>, kernel: &'a Kernel, gpu: Processor) -> Self {
+        let form = if kernel.lds_size > gpu.max_lds_bytes() { Form::LdsInMemory } else { Form::SharingData };
+        let (kernels, check) = (vec![kernel], checks_by_default());
+        Self { object, memo, kernels, target: gpu.into(), form, always_interleave: false, check }
+    }
+
+    /// The hash of the code object.
+    pub fn hash(&self) -> Key {
+        *self.memo.hash.get_or_init(|| Key::of([self.object.bytes()]))
+    }
+
+    pub(super) fn translator<'t>(
+        &self,
+        llvm: &'t Llvm,
+        keep_files_in: Option<&'t Path>,
+        timings: &'t Timings,
+        progress: &'t (dyn Fn(u64) + Sync),
+    ) -> Translator<'t> {
+        let Self { target, form, always_interleave, .. } = *self;
+        Translator { form, always_interleave, keep_files_in, timings, progress, ..Translator::new(llvm, target) }
+    }
+}

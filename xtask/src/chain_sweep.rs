@@ -1,0 +1,24 @@
+//! `cargo xtask chain-sweep`: runs many random chains of instructions before and after translation.
+
+use anyhow::Result;
+
+use crate::{process, setup};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Each seed gives 100 chains for each pair
+    #[arg(long, value_name = "FIRST-LAST", default_value = "100-199")]
+    seeds: String,
+    /// May be repeated; `/64` after the source asks for wave64 [default: the tests' six pairs]
+    #[arg(long = "pair", value_name = "SOURCE:TARGET")]
+    pairs: Vec<String>,
+}
+
+/// The chains go straight to the translator, so no check stands between a wrong one and the comparison.
+pub fn run(args: Args) -> Result<()> {
+    setup::llvm()?;
+    let mut cargo = process::cargo();
+    cargo.args("test --release --package waveport-translate --test chains -- --nocapture".split(' '));
+    cargo.envs((!args.pairs.is_empty()).then(|| ("WAVEPORT_CHAIN_PAIRS", args.pairs.join(","))));
+    process::run(cargo.env("WAVEPORT_CHAIN_SEEDS", args.seeds))
+}
