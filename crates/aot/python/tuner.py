@@ -70,9 +70,13 @@ def instruction_counter() -> Any:
     return counter
 
 
-def instructions() -> int:
+def instructions(launch: Callable[[], None]) -> int:
+    """The kernel must have been launched before, since HIP runs kernels of its own when it loads one."""
     hip("hipDeviceSynchronize")
-    return instruction_counter()() if instruction_counter() else 0
+    before = instruction_counter()()
+    launch()
+    hip("hipDeviceSynchronize")
+    return instruction_counter()() - before
 
 
 def error_of(actual: Any, expected: Any) -> float:
@@ -97,7 +101,6 @@ def try_out(kernel: Kernel, variant: Json, arguments: Json, expected: Json) -> I
         settings = variant["choices"] | {name.partition("$")[2]: value for name, value in columns.items()}
         grid = grid(settings) if callable(grid) else grid
         launch = functools.partial(kernel.launch, values | variant["choices"], grid, None, number)
-        before = instructions()
         try:
             launch()
         except Error as error:
@@ -105,10 +108,9 @@ def try_out(kernel: Kernel, variant: Json, arguments: Json, expected: Json) -> I
                 raise
             print(f"warning: {error}", file=sys.stderr)
             continue
-        executed = instructions() - before
         worst = max(error_of(download(values[name]), result) for name, result in expected.items())
         if worst <= 1:
-            yield Trial(columns, worst, executed if instruction_counter() else seconds(launch))
+            yield Trial(columns, worst, instructions(launch) if instruction_counter() else seconds(launch))
         else:
             print(f"warning: `{kernel.name}` gives wrong results with {spelled(settings)}", file=sys.stderr)
 

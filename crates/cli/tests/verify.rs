@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use inspect_support::{Folder, bundle};
 use serde_json::Value;
 use waveport_target::Processor;
-use waveport_testkit::{compile_c, corpus};
+use waveport_testkit::{Arg, Run, compile_c, corpus};
 
 fn kernels(processor: Processor, addend: u32) -> Vec<u8> {
     let text = format!(
@@ -113,4 +113,21 @@ fn files_that_cannot_be_compared_are_named_with_the_cause() {
         let message = folder.fail(1, &format!("verify {args}"));
         assert!(message.contains(words), "{message}");
     }
+}
+
+#[test]
+fn a_dot_product_of_gfx11_becomes_the_ieee_sum_and_is_within_the_tolerance() {
+    let text = "KERNEL void k(u32 *p) {
+            u32 *q = p + 4 * GLOBAL_X;
+            __asm__(\"v_dot2_f32_f16 %0, %1, %2, %3\" : \"=v\"(q[3]) : \"v\"(q[0]), \"v\"(q[1]), \"v\"(q[2]));
+        }";
+    let folder = Folder::with("in", &compile_c(text, Processor::GFX1100, &[]));
+    folder.succeed("translate in --to gfx942 -o out");
+    assert!(!folder.succeed("verify in out").contains("bit for bit"));
+    // 2 * 2 - 2 * 2 + 1
+    let sum = |file| {
+        let args = [Arg::words([0xc000_4000, 0x4000_4000, 1f32.to_bits(), 0])];
+        f32::from_bits(Run::new(&fs::read(folder.path(file)).unwrap(), "k").args(args).finish().words(0)[3])
+    };
+    assert_eq!([sum("in"), sum("out")], [1.0 - 2f32.powi(-22), 1.0]);
 }

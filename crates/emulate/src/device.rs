@@ -155,7 +155,7 @@ impl Device {
             changes: 0,
         };
         let mut schedule = Schedule::new(&dispatch, program.layout);
-        schedule.turn = conditions.and_then(|it| it.turn);
+        schedule.turn = conditions.and_then(|it| it.turn).or(schedule.turn);
         let budget = conditions.map_or(launch.max_instructions, |it| it.budget);
         let outcome = schedule.run(&mut machine, program, &mut self.order, budget);
         let stats = machine.stats;

@@ -2,7 +2,7 @@
 
 use waveport_lift::ir::{Float, Type};
 
-use crate::float::{Format, power_of_two};
+use crate::float::{Format, Mode, evaluate_any, power_of_two};
 
 /// Each result of an approximate instruction moves by one place, and that of a matrix product by up to
 /// `2^MATRIX_EXPONENT` of the sum of its terms' magnitudes. Each NaN that arithmetic yields gets any sign and payload.
@@ -24,6 +24,12 @@ impl Jitter {
 
     fn is_upward(self) -> bool {
         (self.0 >> 63 ^ self.0) & 1 != 0
+    }
+
+    /// Runs a float operation. A dot product that its processor rounds in its own way gives the IEEE sum instead.
+    pub(crate) fn evaluate(self, op: Float, ty: Type, from: Type, mode: Mode, args: [u64; 4]) -> u64 {
+        let value = if matches!(op, Float::Dot2 { .. }) { args[3] } else { evaluate_any(op, ty, from, mode, args) };
+        self.result(op, ty, value)
     }
 
     pub(crate) fn result(self, op: Float, ty: Type, value: u64) -> u64 {

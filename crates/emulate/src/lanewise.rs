@@ -49,7 +49,11 @@ impl Lanewise {
     }
 
     #[cold]
-    pub fn jitter(&self, registers: &mut Registers, jitter: Jitter) {
+    pub fn run_with_jitter(&self, registers: &mut Registers, jitter: Jitter) {
+        match self.op {
+            Pure::Float(Float::Dot2 { .. }) => self.map(registers, Type::B32, [Type::B32; 4], |[.., ieee]| ieee),
+            _ => self.run(registers),
+        }
         let (Pure::Float(op), Operand { ty, rows, .. }) = (self.op, self.out) else { return };
         for lane in (0..registers.layout.lanes() as usize).filter(|_| ty != Type::B1) {
             let value = jitter.at(lane).result(op, ty, registers.lane(rows, lane));

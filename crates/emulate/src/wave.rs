@@ -208,17 +208,16 @@ impl Wave {
                 registers[out] = op.evaluate(ty, from, [registers[a], registers[b], registers[c]]);
             }
             Step::Float { out, op, ty, from, args } => {
-                registers[out] = float::evaluate_any(op, ty, from, registers.mode(), args.map(|arg| registers[arg]));
-                if let Some(jitter) = machine.jitter {
-                    registers[out] = jitter.at(self.point.index()).result(op, ty, registers[out]);
-                }
+                let (mode, args) = (registers.mode(), args.map(|arg| registers[arg]));
+                registers[out] = match machine.jitter {
+                    None => float::evaluate_any(op, ty, from, mode, args),
+                    Some(jitter) => jitter.at(self.point.index()).evaluate(op, ty, from, mode, args),
+                };
             }
-            Step::Lanewise(ref lanewise) => {
-                lanewise.run(registers);
-                if let Some(jitter) = machine.jitter {
-                    lanewise.jitter(registers, jitter.at(self.point.index()));
-                }
-            }
+            Step::Lanewise(ref lanewise) => match machine.jitter {
+                None => lanewise.run(registers),
+                Some(jitter) => lanewise.run_with_jitter(registers, jitter.at(self.point.index())),
+            },
             Step::Broadcast { out, from, shift } => registers.broadcast(out, (registers[from] >> shift) as u32),
             Step::Merge { out, from, mask } => registers.merge(out, from, registers[mask]),
             Step::ReadLane { out, from, lane } => {

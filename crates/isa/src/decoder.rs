@@ -7,7 +7,7 @@ use waveport_target::{Processor, WaveSize};
 use crate::dialect::Dialect;
 use crate::inst::DPP8_MARKERS;
 use crate::tables::{Coding, PROCESSORS, Reading};
-use crate::{Inst, Opcode, Operand};
+use crate::{Inst, Opcode, Operand, unused_fields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("cannot decode code for {}: instruction tables start at gfx900", .0.name())]
@@ -47,10 +47,31 @@ impl Decoder {
         Opcode::available(self.variant)
     }
 
-    /// Decodes the instruction at the start of `bytes`.
+    /// Decodes the instruction at the start of `bytes`. Like the hardware, it ignores a register field that the
+    /// instruction does not use.
+    #[inline]
     pub fn decode(&self, bytes: &[u8]) -> Result<Inst, DecodeError> {
+        match self.decode_strictly(bytes) {
+            Err(error @ DecodeError::Invalid { .. }) => self.decode_without_unused_fields(bytes).ok_or(error),
+            result => result,
+        }
+    }
+
+    /// Decodes only what LLVM's disassembler does, which wants most unused fields to be zero.
+    pub fn decode_strictly(&self, bytes: &[u8]) -> Result<Inst, DecodeError> {
+        self.decode_bits(self.without_unused_source(leading_bits(bytes)), bytes)
+    }
+
+    #[cold]
+    fn decode_without_unused_fields(&self, bytes: &[u8]) -> Option<Inst> {
+        let bits = leading_bits(bytes);
+        unused_fields::candidates(self.dialect, bits).find_map(|unused| {
+            self.decode_bits(bits & !unused, bytes).ok().filter(|inst| inst.opcode.shape().mask & unused == unused)
+        })
+    }
+
+    fn decode_bits(&self, bits: u128, bytes: &[u8]) -> Result<Inst, DecodeError> {
         let word = u32::from_le_bytes(*bytes.first_chunk().ok_or(DecodeError::Truncated)?);
-        let bits = self.without_unused_source(leading_bits(bytes));
         let mut error = DecodeError::Invalid { word };
         let mut failed_rank = None;
         for opcode in self.index.candidates(bits as u64) {

@@ -25,6 +25,7 @@ mod print;
 mod sample;
 mod symbol;
 mod tables;
+mod unused_fields;
 mod value;
 
 pub use decoder::{DecodeError, Decoder, UnsupportedProcessor};

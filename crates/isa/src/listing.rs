@@ -105,7 +105,7 @@ impl<'a> Listing<'a> {
     fn write_instruction(&self, bytes: &[u8], context: &mut Context<'_>, memo: &mut Memo, text: &mut Vec<u8>) -> usize {
         let (start, mut is_repeatable) = (text.len(), false);
         text.push(b'\t');
-        let size = match (self.decoder.decode(bytes), bytes.first_chunk()) {
+        let size = match (self.decoder.decode_strictly(bytes), bytes.first_chunk()) {
             (Ok(inst), _) => {
                 inst.write_in(context, text);
                 let before = context.vgpr_msbs;

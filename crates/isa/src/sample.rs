@@ -23,7 +23,7 @@ impl Opcode {
             }
             let mut bytes = draft.bits.to_le_bytes()[..usize::from(size)].to_vec();
             bytes.extend(random.literal().to_le_bytes());
-            let inst = decoder.decode(&bytes).ok().filter(|inst| inst.opcode == self && inst.has_legal_operands())?;
+            let inst = decoder.decode_strictly(&bytes).ok().filter(|inst| inst.opcode == self && inst.has_legal_operands())?;
             bytes.truncate(usize::from(inst.size));
             Some(bytes)
         })

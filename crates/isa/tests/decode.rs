@@ -121,3 +121,19 @@ fn a_scale_prefix_decodes_whatever_its_unused_source_holds() {
         decode(Processor::GFX1250, &[0xcc35_0000, operands, 0xcc33_0030, 0x04c2_2120], text);
     }
 }
+
+#[test]
+fn unused_register_fields_are_ignored_as_the_hardware_ignores_them() {
+    let cases: [(_, &[u32], _); 5] = [
+        (Processor::GFX1100, &[0xd800_0000, 0x0700_0201], "ds_add_u32 v1, v2"),
+        (Processor::GFX900, &[0xd86c_0000, 0x0405_0601], "ds_read_b32 v4, v1"),
+        (Processor::GFX1100, &[0xdc52_0000, 0x0100_0700], "global_load_b32 v1, v0, s[0:1]"),
+        (Processor::GFX1201, &[0xee06_8000, 0x0080_0009, 0], "global_store_b32 v0, v1, s[0:1]"),
+        (Processor::GFX1030, &[0xbe80_1f05], "s_getpc_b64 s[0:1]"),
+    ];
+    for (processor, words, text) in cases {
+        assert_eq!(decoder(processor).decode(&bytes(words)).unwrap().to_string(), text);
+    }
+    // A literal's marker may change the instruction's length.
+    assert!(decoder(Processor::GFX1030).decode(&bytes(&[0xbe80_1fff, 0])).is_err());
+}

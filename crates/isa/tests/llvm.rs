@@ -41,7 +41,7 @@ fn llvm_objdump(processor: Processor, wave: WaveSize, encodings: &[Vec<u8>]) -> 
     results
 }
 
-/// Where LLVM 22 prints another instruction than the one encoded. `docs/isa-tables.md` has examples.
+/// Where LLVM 22 prints another instruction than the one encoded.
 fn llvm_misreads(inst: &Inst) -> bool {
     let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| inst.opcode().mnemonic().starts_with(prefix));
     let looks_like_a_constant = |field| matches!(inst.imm(field), Some(128..=208 | 240..=248 | 255));

@@ -14,12 +14,17 @@ const SAMPLES: u64 = 2000;
 const INTRODUCTION: &str = "\
 # Processors and instructions
 
-`cargo xtask instructions` writes this page.
+`cargo xtask instructions` generates this page.
 
-`disasm` prints every instruction of these processors. `emulate`, `translate` and `verify` handle those that are
-*lifted*. The counts are of mnemonics in [LLVM's tables](isa-tables.md), without the image, ray-tracing and graphics
-instructions, which are refused. A mnemonic counts if some encoding of it lifts; some operand values of
-[matrix](matrix.md#refused) and [memory](memory-instructions.md) instructions are still refused or trap.
+`waveport disasm` prints every instruction of the processors below. `emulate`, `translate` and `verify` handle the
+instructions that are *lifted*, which means that waveport defines their meaning in its intermediate representation.
+
+The table counts the mnemonics in [LLVM's tables](isa-tables.md). It leaves out the image, ray-tracing and graphics
+instructions, which waveport refuses. A mnemonic counts as lifted if at least one of its encodings is. For example,
+`s_barrier_wait` is lifted for the workgroup barrier, but refused for named and cluster barriers. Some operand values of
+[matrix](matrix.md#refused) and [memory](memory-instructions.md) instructions are also refused, or trap at run time.
+
+The second table lists each mnemonic that at least one processor has and waveport does not lift there.
 
 | Processors | Wave sizes | LDS | Compute mnemonics | Lifted | Share |
 |---|---|---|---|---|---|";

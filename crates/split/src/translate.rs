@@ -13,7 +13,7 @@ use crate::host::FatBinary;
 use crate::scan::{Item, Kind};
 use crate::{Database, Problem, arch};
 
-/// The translator, which is on this crate's own floor.
+/// The translator, which is in this crate's own layer.
 pub trait Translator: Send + Sync {
     /// The best of `available` to make code for `target` from.
     fn source(&self, target: TargetId, available: &[TargetId]) -> Option<TargetId>;

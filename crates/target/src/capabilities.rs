@@ -68,6 +68,10 @@ capabilities! {
     compares_to_exec_only: Rdna1..=Gfx125;
     /// Whether a packed f32 instruction uses one SGPR for both elements, rather than a pair.
     broadcasts_packed_scalars: Gfx125;
+    /// Whether `v_dot2_f32_*` adds its terms in ones' complement, and reads subnormal bf16 inputs as zero.
+    adds_dot_terms_in_ones_complement: Rdna3;
+    /// Whether `v_dot2_f32_*` rounds its terms toward negative infinity before it adds them.
+    floors_dot_terms: Rdna4;
     /// Whether conversions of 8-bit floats pick their byte with `byte_sel`, rather than with SDWA and `op_sel`.
     has_byte_select: Rdna4..=Gfx125;
     /// Whether the clamp bit of a conversion from or to fp8 selects the unsigned E5M3 format.

@@ -25,6 +25,7 @@ use crate::{Report, Verdict};
 const MIN_COVERAGE: f64 = 0.25;
 /// If no input has served, this many of those that ran out get the whole budget each.
 const LONG_LAUNCHES: usize = 2;
+const ONE_WAVE_RETRIES: u32 = 2;
 const MAX_CANDIDATES: usize = 48;
 const MAX_KERNARG_SIZE: u32 = 64 << 10;
 
@@ -278,8 +279,14 @@ impl Search<'_, '_> {
                 return Ok(is_new);
             }
             Finding::Different { reason, address } => return Err(self.difference(input, reason, address)),
-            Finding::Race => self.evidence.races += 1,
-            Finding::DoubtfulRace => self.evidence.doubtful_races += 1,
+            Finding::Race => {
+                self.evidence.races += 1;
+                self.retry_with_one_wave(input, trace);
+            }
+            Finding::DoubtfulRace => {
+                self.evidence.doubtful_races += 1;
+                self.retry_with_one_wave(input, trace);
+            }
             Finding::Unusable(reason) => self.note_obstacle(trace, reason),
             Finding::Undecidable(reason) => {
                 self.spent += self.effort.budget / 8;
@@ -287,6 +294,17 @@ impl Search<'_, '_> {
             }
         }
         Ok(false)
+    }
+
+    /// A race hides any difference, and one wave has none. A quick check has too few inputs to wait for such a launch.
+    fn retry_with_one_wave(&mut self, input: &Input, trace: &Trace) {
+        if self.effort.is_quick && self.evidence.races + self.evidence.doubtful_races <= ONE_WAVE_RETRIES {
+            let block = self.signature.kernel.required_workgroup_size.unwrap_or([input.block[0].min(32), 1, 1]);
+            let mut lone = input.clone();
+            (lone.grid, lone.block) = ([1; 3], block);
+            self.queued.push(lone);
+            self.effort.budget = self.effort.budget.max(self.spent + trace.instructions + LAUNCH_COST);
+        }
     }
 
     /// Learns from a fault what the kernel needs, and tells whether it did.

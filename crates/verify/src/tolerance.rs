@@ -12,8 +12,8 @@ pub const RUNS: usize = 8;
 pub fn tolerance() -> String {
     format!(
         "a result may lie within three times the range that it spans when each approximate instruction is off by one \
-         unit in the last place, each matrix product by 2^{} of the sum of its terms' magnitudes (2^{} for doubles), \
-         and NaNs have other signs and payloads; all else is compared bit for bit",
+         unit in the last place, each matrix product by 2^{} of the sum of its terms' magnitudes (2^{} for f64), \
+         each f32 dot product of gfx11 and gfx12 is rounded as IEEE 754 does, and NaNs have other signs and payloads; all else is compared bit for bit",
         Jitter::MATRIX_EXPONENT,
         Jitter::DOUBLE_MATRIX_EXPONENT
     )

@@ -16,7 +16,7 @@ use waveport_translate::{Timings, best_source, check_pair, route, weight};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Input, Object, SelectedBundle};
 use crate::output::{Destination, NamedObject};
-use crate::pipeline::{Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal};
+use crate::pipeline::{Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check};
 use crate::progress::{Meter, OnProgress};
 use crate::selection::{Selection, check_found};
 use crate::verify::{self, Verification};
@@ -74,7 +74,7 @@ pub struct Report {
     pub has_output: bool,
     /// The output, if it was given no path.
     pub objects: Vec<NamedObject>,
-    /// Set if `verify` was asked for, and no refusal withheld the output.
+    /// Set if `verify` was asked for, unless a refusal alone withheld the output.
     pub verification: Option<Verification>,
     /// The time of each phase, summed over threads.
     pub timings: Vec<(&'static str, Duration)>,
@@ -116,8 +116,9 @@ pub fn translate(input: &Input, options: &Options, workers: &Workers, progress: 
     let kernels = kernels.concat();
     let translated = kernels.iter().filter(|outcome| outcome.result.is_ok()).count();
     let is_wanted = translated == kernels.len() || options.keep_going && translated > 0;
-    let verification = (is_wanted && options.verify)
-        .then(|| Verification::of_unwritten(verdicts.concat(), input, options.output.as_deref(), from, <_>::default()));
+    let verification = (options.verify)
+        .then(|| Verification::of_unwritten(verdicts.concat(), input, options.output.as_deref(), from, <_>::default()))
+        .filter(|verification| is_wanted || verification.found_difference());
     let has_output = is_wanted && !verification.as_ref().is_some_and(Verification::found_difference);
     let objects = if has_output { destination.commit()? } else { Vec::new() };
     let route = parts.iter().filter_map(|part| part.route).max().unwrap_or(Route::Translate);
@@ -159,13 +160,24 @@ fn translate_object(
     }
     let Options { target, always_interleave, check, .. } = *options;
     let request = Request { kernels: selection.kernels, always_interleave, check, ..Request::new(&code, target) };
-    let translated = pipeline.run(&request).map_err(|error| failure(&object.origin, error))?;
+    let run = |request: &Request<'_>| pipeline.run(request).map_err(|error| failure(&object.origin, error));
+    let translated = run(&request)?;
     let mut verdicts = Vec::new();
     if options.verify {
-        let outcomes = request.kernels.iter().zip(&translated.kernels);
-        let kernels = Vec::from_iter(outcomes.filter(|(_, outcome)| outcome.result.is_ok()).map(|(&kernel, _)| kernel));
-        let compare = || verify::output(&code, &translated.bytes, &kernels, <_>::default(), &|_| {});
-        verdicts = pipeline.workers.run(usize::MAX, compare)?;
+        let kernels_that = |is_picked: fn(&Outcome) -> bool| {
+            let outcomes = request.kernels.iter().zip(&translated.kernels);
+            Vec::from_iter(outcomes.filter(|(_, outcome)| is_picked(outcome)).map(|(&kernel, _)| kernel))
+        };
+        let compare = |output: &[u8], kernels: &[_]| {
+            pipeline.workers.run(usize::MAX, || verify::output(&code, output, kernels, <_>::default(), &|_| {}))
+        };
+        verdicts = compare(&translated.bytes, &kernels_that(|outcome| outcome.result.is_ok()))?;
+        // A kernel that the quick check has stopped gets the full comparison and its report too.
+        let kernels = kernels_that(has_failed_check);
+        if !kernels.is_empty() {
+            let unchecked = Request { kernels, always_interleave, check: false, ..Request::new(&code, target) };
+            verdicts.extend(compare(&run(&unchecked)?.bytes, &unchecked.kernels)?);
+        }
     }
     destination.put(object.file_name_for(&target.to_string()), translated.bytes)?;
     Ok((translated.kernels, verdicts))

@@ -66,7 +66,9 @@ pub fn record(group: &str, output: &str, order: &[&str]) -> Result<()> {
         let kept = page[table.clone()].lines().filter(|row| name != group && row.contains(&tag(name)));
         kept.for_each(|row| rows += &format!("{row}\n"));
         for row in output.lines().filter(|row| name == group && row.starts_with('|')) {
-            let goal = standing(row).map_or(String::new(), |(.., goal)| format!(" {}", (goal * 1e3).round() / 1e3));
+            let goal = standing(row).map_or(String::new(), |(_, ratio, goal)| {
+                format!(" {}, {}", (goal * 1e3).round() / 1e3, if ratio <= goal { "met" } else { "**missed**" })
+            });
             rows += &format!("{}{goal} |\n", row.replacen(" |", &tag(name), 1));
         }
     }

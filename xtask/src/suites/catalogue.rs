@@ -3,7 +3,7 @@
 use super::listing::{Listed, Test, numbers};
 use super::pair::Pair;
 use super::records::{self, Admits, Blas, Format};
-use super::root::Rocm;
+use super::root::{Rocm, Workplace};
 
 const PAIRS: &str = "gfx906 gfx90a gfx942 gfx1030 gfx1100 gfx1201 gfx1030:gfx1010 gfx1100:gfx1030 gfx1100:gfx1201 \
     gfx90a:gfx942 gfx942:gfx950 gfx1201:gfx942 gfx90a:gfx1201";
@@ -64,6 +64,17 @@ impl Suite {
 
     const fn on(self, pairs: &'static str) -> Self {
         Self { pairs, ..self }
+    }
+
+    pub fn install(&self, workplace: &Workplace) -> anyhow::Result<()> {
+        workplace.install_debian(self.rocm, self.id, self.packages)?;
+        match self.tests {
+            Tests::Python(_) => workplace.install_python(),
+            Tests::Generation => workplace.install_model(),
+            Tests::Recipe(_) if self.rocm == Rocm::Six => workplace.install_model(),
+            Tests::Recipe(_) => workplace.install_python(),
+            _ => Ok(()),
+        }
     }
 
     pub fn pairs(&self) -> Vec<Pair> {

@@ -1,21 +1,19 @@
 //! One suite on one pair: starts processes with fresh samples until the time is spent.
 
-use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
-use rand::seq::SliceRandom;
 use sha2::{Digest, Sha256};
 
 use super::catalogue::{Suite, Tests};
 use super::pair::Pair;
 use super::watch::{self, Outcome};
-use super::{Session, listing, page, programs, records};
+use super::session::{Platform, Processes, Session};
+use super::{listing, programs, records};
 
 /// A cell runs at least this many tests, however small its share of the time.
 const FEWEST_TESTS: usize = 2;
@@ -25,23 +23,6 @@ const MOST_EMPTY_PROCESSES: usize = 20;
 pub struct Cell {
     pub suite: &'static Suite,
     pub pair: Pair,
-}
-
-/// Gives the command for each further process, until the suite has no more tests.
-pub type Processes<'a> = Box<dyn FnMut() -> Result<Option<Command>> + 'a>;
-
-/// All the tests in random order, but with one of each kind before a second of any. Otherwise the kinds with the most
-/// variants would fill the sample.
-pub fn spread<Kind: Ord, Test>(tests: impl IntoIterator<Item = (Kind, Test)>, random: &mut SmallRng) -> Vec<Test> {
-    let mut tests = Vec::from_iter(tests);
-    tests.shuffle(random);
-    let mut seen = BTreeMap::new();
-    let mut ranked = Vec::from_iter(
-        tests.into_iter().map(|(kind, test)| (*seen.entry(kind).and_modify(|n| *n += 1).or_insert(0), test)),
-    );
-    ranked.shuffle(random);
-    ranked.sort_by_key(|&(rank, _)| rank);
-    ranked.into_iter().map(|(_, test)| test).collect()
 }
 
 impl Cell {
@@ -77,7 +58,7 @@ impl Cell {
             self.pair,
             file.display()
         );
-        eprintln!("{} on {}: {} in {} s", self.suite.id, self.pair, page::counts(&outcomes), start.elapsed().as_secs());
+        eprintln!("{} on {}: {} in {} s", self.suite.id, self.pair, watch::counts(&outcomes), start.elapsed().as_secs());
         Ok(fs::write(file, serde_json::to_string_pretty(&outcomes)?)?)
     }
 
@@ -85,25 +66,14 @@ impl Cell {
     fn processes<'a>(&'a self, session: &'a Session) -> Result<Processes<'a>> {
         let random =
             SmallRng::from_seed(Sha256::digest(format!("{} {} {}", session.seed, self.suite.id, self.pair)).into());
+        let platform = Platform { rocm: self.suite.rocm, pair: &self.pair };
         match self.suite.tests {
-            Tests::Records(format, admits) => records::processes(session, self, format, admits, random),
-            Tests::Listed(listed) => listing::googletest(session, self, listed, random),
-            Tests::Operators => listing::operators(session, self, random),
-            Tests::Python(script) => Ok(programs::python(session, self, script, random)),
-            Tests::Generation => Ok(programs::generation(session, self)),
-            Tests::Recipe(word) => programs::recipe(session, self, word),
+            Tests::Records(format, admits) => records::processes(session, platform, format, admits, random),
+            Tests::Listed(listed) => listing::googletest(session, platform, listed, random),
+            Tests::Operators => listing::operators(session, platform, random),
+            Tests::Python(script) => Ok(programs::python(session, platform, script, random)),
+            Tests::Generation => Ok(programs::generation(session, platform)),
+            Tests::Recipe(word) => programs::recipe(session, platform, word),
         }
     }
-
-    /// Further arguments name the program.
-    pub fn launcher(&self, session: &Session) -> Command {
-        session.workplace.launcher(self.suite.rocm, &self.pair)
-    }
-}
-
-#[test]
-fn a_sample_has_one_test_of_each_kind_before_a_second_and_follows_its_seed() {
-    let sample = |seed| spread((0..100).map(|test| (test.min(2), test)), &mut SmallRng::seed_from_u64(seed));
-    assert!(sample(1)[..3].contains(&0) && sample(1)[..3].contains(&1));
-    assert!(sample(1) == sample(1) && sample(1) != sample(2) && sample(1).len() == 100);
 }

@@ -9,9 +9,9 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use sha2::{Digest, Sha256};
 
-use super::cell::{Cell, Processes, spread};
+use super::session::{Platform, Session, Processes, spread};
 use super::root::{self, Rocm};
-use super::{Session, pair::Pair};
+use super::pair::Pair;
 
 const OPERATOR_TESTS: &str = "/usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-backend-ops";
 const OPERATORS_IN_A_PROCESS: usize = 100;
@@ -75,11 +75,11 @@ fn parse(listing: &str) -> impl Iterator<Item = Test<'_>> {
 /// Each process is a random program with a random sample of its tests.
 pub fn googletest<'a>(
     session: &'a Session,
-    cell: &'a Cell,
+    platform: Platform<'a>,
     listed: &'static Listed,
     mut random: SmallRng,
 ) -> Result<Processes<'a>> {
-    let folder = session.workplace.path(cell.suite.rocm, listed.folder);
+    let folder = session.workplace.path(platform.rocm, listed.folder);
     let files = fs::read_dir(&folder).with_context(|| format!("cannot list {}", folder.display()))?;
     let mut programs = Vec::from_iter(files.filter_map(|file| file.ok()?.file_name().into_string().ok()));
     programs.retain(|name| (listed.is_program)(name));
@@ -90,7 +90,7 @@ pub fn googletest<'a>(
         while let Some(name) = programs.choose(&mut random).cloned() {
             let program = format!("{}/{name}", listed.folder);
             let words = [&[&*program], listed.options].concat();
-            let listing = listing(session, cell.suite.rocm, &gpu, &[&words[..], &["--gtest_list_tests"]].concat())?;
+            let listing = listing(session, platform.rocm, &gpu, &[&words[..], &["--gtest_list_tests"]].concat())?;
             let admitted =
                 parse(&listing).filter_map(|test| Some(((listed.admits)(&test)?, [test.suite, test.name].concat())));
             let mut tests = spread(admitted, &mut random);
@@ -99,7 +99,7 @@ pub fn googletest<'a>(
             }
             tests.truncate(listed.tests_in_a_process);
             if !tests.is_empty() {
-                let mut command = cell.launcher(session);
+                let mut command = platform.launcher(session);
                 command.args(words).arg(format!("--gtest_filter={}", tests.join(":"))).args(shuffle(random.random()));
                 return Ok(Some(command));
             }
@@ -109,8 +109,8 @@ pub fn googletest<'a>(
 }
 
 /// llama.cpp's tests of its operators, which compare the GPU with the CPU.
-pub fn operators<'a>(session: &'a Session, cell: &'a Cell, mut random: SmallRng) -> Result<Processes<'a>> {
-    let listing = listing(session, cell.suite.rocm, &"gfx1100".parse()?, &[OPERATOR_TESTS, "support", "-b", "ROCm0"])?;
+pub fn operators<'a>(session: &'a Session, platform: Platform<'a>, mut random: SmallRng) -> Result<Processes<'a>> {
+    let listing = listing(session, platform.rocm, &"gfx1100".parse()?, &[OPERATOR_TESTS, "support", "-b", "ROCm0"])?;
     let admitted = listing.lines().filter(|line| !line.contains("NOT SUPPORTED")).filter_map(|line| {
         let (case, _) = line.trim().split_once("): ")?;
         let (operator, parameters) = case.split_once('(')?;
@@ -124,7 +124,7 @@ pub fn operators<'a>(session: &'a Session, cell: &'a Cell, mut random: SmallRng)
     let mut cases = spread(admitted, &mut random).into_iter().peekable();
     Ok(Box::new(move || {
         let command = |cases: Vec<String>| -> Command {
-            let mut command = cell.launcher(session);
+            let mut command = platform.launcher(session);
             command.args(["bash", "operators.sh", OPERATOR_TESTS]).args(cases);
             command
         };

@@ -10,6 +10,7 @@ mod pair;
 mod programs;
 mod records;
 mod root;
+mod session;
 mod watch;
 
 use std::collections::VecDeque;
@@ -26,6 +27,7 @@ use catalogue::{SUITES, Suite};
 use cell::Cell;
 use pair::Pair;
 use root::Workplace;
+use session::Session;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -58,15 +60,6 @@ pub struct Args {
     waveport: Option<PathBuf>,
 }
 
-/// What all cells of a run share.
-pub struct Session {
-    pub workplace: Workplace,
-    pub seed: u64,
-    pub timeout: Duration,
-    /// Holds each cell's result and log.
-    pub results: PathBuf,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let waveport = path::absolute(args.waveport.clone().map_or_else(process::release_binary, Ok)?)?;
     let folder = path::absolute(args.folder.clone().unwrap_or_else(|| process::target_dir().join("suites")))?;
@@ -79,7 +72,7 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(!cells.is_empty(), "none of these suites has code for any of these pairs");
     cells.retain(|cell| !(args.resume && cell.result_file(&session).exists()));
     for suite in SUITES.iter().filter(|suite| cells.iter().any(|cell| cell.suite.id == suite.id)) {
-        session.workplace.install(suite)?;
+        suite.install(&session.workplace)?;
     }
     let jobs = args.jobs.map_or_else(|| thread::available_parallelism().map(usize::from), Ok)?;
     run_cells(&session, cells, jobs, Duration::try_from_secs_f64(60.0 * args.minutes)?)?;

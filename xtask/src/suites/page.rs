@@ -6,27 +6,17 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Session;
+use super::session::Session;
 use super::catalogue::SUITES;
 use super::cell::Cell;
 use super::pair::Pair;
-use super::watch::{Outcome, Verdict};
+use super::watch::{Outcome, Verdict, count, counts};
 use crate::process;
 
 /// All that follows it on the page is written here.
 const HEADING: &str = "## Results\n";
 
 type Results = [(Cell, Vec<Outcome>)];
-
-fn count<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>, verdict: Verdict) -> usize {
-    outcomes.into_iter().filter(|outcome| outcome.verdict == verdict).count()
-}
-
-/// Passed, failed, refused and timed out.
-pub fn counts<'a>(outcomes: impl IntoIterator<Item = &'a Outcome> + Clone) -> String {
-    let verdicts = [Verdict::Passed, Verdict::Failed, Verdict::Refused, Verdict::TimedOut];
-    verdicts.map(|verdict| count(outcomes.clone(), verdict).to_string()).join("/")
-}
 
 /// Those of the cells that have a result.
 fn load(session: &Session, cells: Vec<Cell>) -> Result<Vec<(Cell, Vec<Outcome>)>> {

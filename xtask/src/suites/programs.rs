@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::Session;
-use super::cell::{Cell, Processes};
+use super::session::{Platform, Session, Processes};
 use super::root::MODEL_FILE;
 use crate::process;
 
@@ -16,28 +15,28 @@ use crate::process;
 pub const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Each process runs all the script's cases, in an order and with sizes of its own.
-pub fn python<'a>(session: &'a Session, cell: &'a Cell, script: &'static str, mut random: SmallRng) -> Processes<'a> {
+pub fn python<'a>(session: &'a Session, platform: Platform<'a>, script: &'static str, mut random: SmallRng) -> Processes<'a> {
     Box::new(move || {
-        let mut command = cell.launcher(session);
+        let mut command = platform.launcher(session);
         command.args(["python3", script, &random.random::<u32>().to_string()]);
         Ok(Some(command))
     })
 }
 
-pub fn generation<'a>(session: &'a Session, cell: &'a Cell) -> Processes<'a> {
-    let mut command = session.workplace.command(cell.suite.rocm, ["bash", "generation.sh", MODEL_FILE]);
-    command.args(cell.pair.options());
+pub fn generation<'a>(session: &'a Session, platform: Platform<'a>) -> Processes<'a> {
+    let mut command = session.workplace.command(platform.rocm, ["bash", "generation.sh", MODEL_FILE]);
+    command.args(platform.pair.options());
     let mut command = Some(command);
     Box::new(move || Ok(command.take()))
 }
 
 /// The command of the page of recipes that has this word. It must name the cell's GPU, and checks its own result.
-pub fn recipe<'a>(session: &'a Session, cell: &'a Cell, word: &str) -> Result<Processes<'a>> {
+pub fn recipe<'a>(session: &'a Session, platform: Platform<'a>, word: &str) -> Result<Processes<'a>> {
     let page = fs::read_to_string(process::workspace_root().join("docs/recipes.md"))?.replace("\\\n", "");
-    let launcher = format!("waveport run {} -- ", cell.pair.options().join(" "));
+    let launcher = format!("waveport run {} -- ", platform.pair.options().join(" "));
     let line = page.lines().find(|line| line.contains(&launcher) && line.contains(word));
     let line = line.with_context(|| format!("docs/recipes.md has no line with `{launcher}` and `{word}`"))?;
     let script = format!("set -eo pipefail\necho '[ RUN      ] recipe'\n{line}\necho '[       OK ] recipe'");
-    let mut command = Some(session.workplace.command(cell.suite.rocm, ["bash", "-c", &script]));
+    let mut command = Some(session.workplace.command(platform.rocm, ["bash", "-c", &script]));
     Ok(Box::new(move || Ok(command.take())))
 }

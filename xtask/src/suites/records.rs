@@ -10,8 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::Session;
-use super::cell::{Cell, Processes, spread};
+use super::session::{Platform, Session, Processes, spread};
 
 const TESTS_IN_A_PROCESS: usize = 200;
 
@@ -129,12 +128,12 @@ pub fn rocsparse(record: &Record<'_>) -> Option<String> {
 
 pub fn processes<'a>(
     session: &'a Session,
-    cell: &'a Cell,
+    platform: Platform<'a>,
     format: &'static Format,
     admits: Admits,
     mut random: SmallRng,
 ) -> Result<Processes<'a>> {
-    let path = session.workplace.path(cell.suite.rocm, format.data);
+    let path = session.workplace.path(platform.rocm, format.data);
     let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let (mut reader, mut record) = (BufReader::with_capacity(1 << 20, &file), vec![0; format.record_bytes]);
     let mut header = vec![0; format.record_bytes + 2 * format.second_mark.len()];
@@ -158,7 +157,7 @@ pub fn processes<'a>(
             bytes.extend(&record);
         }
         fs::write(&sample, bytes)?;
-        let mut command = cell.launcher(session);
+        let mut command = platform.launcher(session);
         match format.folder_variable {
             Some(variable) => {
                 command.args(["env", &format!("{variable}={}/", folder.path().display()), format.program])

@@ -7,7 +7,6 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::catalogue::{Suite, Tests};
 use super::pair::Pair;
 use crate::{process, setup};
 
@@ -66,18 +65,7 @@ impl Workplace {
         self.folder.join((rocm as u8).to_string()).join(inside.trim_start_matches('/'))
     }
 
-    pub fn install(&self, suite: &Suite) -> Result<()> {
-        self.install_debian(suite.rocm, suite.id, suite.packages)?;
-        match suite.tests {
-            Tests::Python(_) => self.install_python(),
-            Tests::Generation => self.install_model(),
-            Tests::Recipe(_) if suite.rocm == Rocm::Six => self.install_model(),
-            Tests::Recipe(_) => self.install_python(),
-            _ => Ok(()),
-        }
-    }
-
-    fn install_debian(&self, rocm: Rocm, purpose: &str, packages: &str) -> Result<()> {
+    pub fn install_debian(&self, rocm: Rocm, purpose: &str, packages: &str) -> Result<()> {
         once(&self.path(rocm, &format!(".has-{purpose}")), packages, || {
             let mut make = Command::new(tool("rocm-root"));
             make.args(["make", &(rocm as u8).to_string()]).arg(self.path(rocm, "")).args(packages.split_whitespace());
@@ -86,7 +74,7 @@ impl Workplace {
     }
 
     /// This machine's pip fetches them, for the root's Python.
-    fn install_python(&self) -> Result<()> {
+    pub fn install_python(&self) -> Result<()> {
         self.install_debian(Rocm::Seven, "python3", "python3 gcc")?;
         let (requirements, folder) = (tool("suites/requirements.txt"), self.path(Rocm::Seven, PYTHON_PACKAGES));
         once(&self.path(Rocm::Seven, ".has-wheels"), &fs::read_to_string(&requirements)?, || {
@@ -105,7 +93,7 @@ impl Workplace {
         process::run(&mut self.command(Rocm::Seven, ["bash", "missing_libraries.sh"]))
     }
 
-    fn install_model(&self) -> Result<()> {
+    pub fn install_model(&self) -> Result<()> {
         self.install_python()?;
         once(&self.home().join(".has-model"), MODEL, || {
             let download = tempfile::tempdir_in(self.home())?;

@@ -132,6 +132,16 @@ pub fn run(
     Ok(outcomes.into_iter().chain(last).collect())
 }
 
+pub fn count<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>, verdict: Verdict) -> usize {
+    outcomes.into_iter().filter(|outcome| outcome.verdict == verdict).count()
+}
+
+/// Passed, failed, refused and timed out.
+pub fn counts<'a>(outcomes: impl IntoIterator<Item = &'a Outcome> + Clone) -> String {
+    let verdicts = [Verdict::Passed, Verdict::Failed, Verdict::Refused, Verdict::TimedOut];
+    verdicts.map(|verdict| count(outcomes.clone(), verdict).to_string()).join("/")
+}
+
 #[test]
 fn only_a_test_that_says_so_passes_and_every_other_end_has_its_verdict() {
     use Verdict::{Failed, Passed, Refused, TimedOut};

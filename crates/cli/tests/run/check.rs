@@ -12,8 +12,9 @@ use crate::support::{Ran, Site};
 use crate::{comgr, python};
 
 const COUNT: &str = "KERNEL void count(const float *x, u32 *n) {
-        float v = x[THREAD_X];
-        n[THREAD_X] = __builtin_amdgcn_ballot_w32(v < 0 || v > 0);
+        u32 mask;
+        __asm__(\"v_cmp_lg_f32 %0, 0, %1\" : \"=s\"(mask) : \"v\"(x[THREAD_X]));
+        n[THREAD_X] = mask;
     }
     KERNEL void plain(u32 *p) { p[THREAD_X] += 5; }";
 /// What LLVM 22 does to a ballot by itself, when it is given the freedom: NaNs count as unequal to zero.

@@ -80,9 +80,9 @@ fn a_missing_program_or_library_is_an_error() {
 fn a_kernel_calls_a_function_of_another_code_object_and_its_translation_traps_there() {
     let site = Site::new();
     for processor in ["gfx942", "gfx90a"] {
-        site.build("callback", processor, processor, &[]);
+        site.build("module_callback", processor, processor, &[]);
         let flags = ["-DMODULE", "--offload-device-only", "--no-gpu-bundle-output", "-w"];
-        site.build("callback", processor, &format!("{processor}.co"), &flags);
+        site.build("module_callback", processor, &format!("{processor}.co"), &flags);
     }
     site.run("-- ./gfx942 gfx942.co").prints("21\n");
     let translated = site.run("-- ./gfx90a gfx90a.co");

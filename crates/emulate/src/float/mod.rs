@@ -4,6 +4,7 @@
 //! constant operation and types compiles to vector code.
 
 mod division;
+mod dot;
 mod exact;
 mod format;
 mod mode;
@@ -77,6 +78,7 @@ pub fn evaluate(op: Float, ty: Type, from: Type, mode: Mode, [a, b, c, flag]: [u
             mode.rounded(ty, division::fixup(ty, rounding, x, y, z), is_finite)
         }
         Float::TrigPreop => mode.output(ty, trig::preop(x, b)),
+        Float::Dot2 { adder, is_bfloat } => dot::dot2(adder, is_bfloat, [a, b, c].map(|it| it as u32)).into(),
         Float::Compare(relations) => compare(relations, from.widen(x), from.widen(y)).into(),
         Float::Class => u64::from(b & class(from, a) != 0),
         Float::Convert => env.convert(from, x, rounding),

@@ -249,3 +249,54 @@ fn plain_arithmetic_is_the_same_everywhere() {
         ],
     );
 }
+
+/// The answers follow from the rules that AMD's rocjitsu inferred from hardware, worked by hand.
+#[test]
+fn rdna3_and_rdna4_cut_the_terms_of_a_dot_product_before_they_add_them() {
+    const F16: &str = "v_dot2_f32_f16 v8, v2, v4, v6";
+    const BF16: &str = "v_dot2_f32_bf16 v8, v2, v4, v6";
+    examples(
+        GFX11,
+        &[
+            // 2 * 1 + 2 * 1 - 4, in units of 2^-23: each product counts one too many.
+            (F16, [0x4000_4000, 0x3c00_3c00, 0xc080_0000], single(2f32.powi(-22))),
+            (BF16, [0x4000_4000, 0x3f80_3f80, 0xc080_0000], single(2f32.powi(-22))),
+            // 2 * 2 - 2 * 2 + 1, in units of 2^-22.
+            (F16, [0xc000_4000, 0x4000_4000, ONE], single(1.0 - 2f32.powi(-22))),
+            // Terms of one sign are exact, and a subnormal bf16 is zero.
+            (F16, [0x4000_4200, 0x4400_4500, ONE], single(24.0)),
+            (BF16, [0x0040, 0x7f00, 0], 0),
+        ],
+    );
+    examples(
+        GFX12,
+        &[
+            (F16, [0x4000_4000, 0x3c00_3c00, 0xc080_0000], 0),
+            // 1 * 1 - 2^-14 * 2^-14: the second product is rounded down to one unit of 2^-24.
+            (F16, [0x8400_3c00, 0x0400_3c00, 0], single(1.0 - 2f32.powi(-24))),
+            (BF16, [0x0040, 0x7f00, 0], single(1.0)),
+        ],
+    );
+    examples(
+        &[GFX11, GFX12].concat(),
+        &[
+            (F16, [0x7e00, 0x3c00, NAN], 0xffc0_0a3d),
+            (F16, [0x7c00, 0, NAN], 0xffc0_0000),
+            (F16, [0x7c00, 0x3c00, 0x7f80_0005], 0x7fc0_0005),
+            (BF16, [0x7f00, 0xff00, ONE], 0xff80_0000),
+        ],
+    );
+}
+
+#[test]
+fn a_register_field_that_an_instruction_does_not_use_may_hold_anything() {
+    examples(
+        GFX11,
+        &[
+            // `v_dual_mov_b32 v8, v2 :: v_dual_mov_b32 v9, v4`, with v5 as each one's second source.
+            (".long 0xca100b02, 0x08080b04", [1, 2, 0], dwords(1, 2)),
+            // `v_add_nc_u32_e64 v8, v2, v4`, with v6 as a third source.
+            (".long 0xd5250008, 0x041a0902", [1, 2, 4], 3),
+        ],
+    );
+}

@@ -19,7 +19,7 @@ pub use lanes::{Dpp, Swizzle};
 pub use matrix::{Element, Matrix, MatrixLayout, Position};
 pub use memory::{Access, Atomic, Counter, Counters, Fence, Scope, Space};
 pub use minifloat::{Minifloat, Specials};
-pub use pure::{Float, Int, Predicate, Relations, mode};
+pub use pure::{DotAdder, Float, Int, Predicate, Relations, mode};
 pub use verify::Malformed;
 
 /// The position of the operation that yields a value.

@@ -121,6 +121,9 @@ pub enum Float {
     DivFixup,
     /// `[x, segment]`, with a `B32` segment: `v_trig_preop_f64`.
     TrigPreop,
+    /// `[a, b, addend, ieee]`: `v_dot2_f32_*` on a processor whose adder does not round as IEEE 754 does. `a` and `b`
+    /// each hold two 16-bit floats. `ieee` is the same sum from fused multiply-adds, which a translation uses instead.
+    Dot2 { adder: DotAdder, is_bfloat: bool },
     /// Yields `B1`.
     Compare(Relations),
     /// `[x, classes]`, with a `B32` set of classes. Yields `B1`.
@@ -136,6 +139,15 @@ pub enum Float {
     /// From a `B32` integer, or to half from a `B16` one.
     FromSigned,
     FromUnsigned,
+}
+
+/// How a dot product's terms are cut to a common precision before they are added. MODE changes neither.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DotAdder {
+    /// gfx11 negates a term by inverting its bits, so even small integers can be off in the last place.
+    OnesComplement,
+    /// gfx12 rounds each term toward negative infinity.
+    Flooring,
 }
 
 /// The fields of the MODE register.

@@ -141,6 +141,7 @@ impl Check<'_> {
                 Fma | DivScale | DivFixup => self.is_pure(&[ty; 3], ty),
                 DivScaleFlag => self.is_pure(&[from; 3], B1),
                 DivFmas => self.is_pure(&[ty, ty, ty, B1], ty),
+                Dot2 { .. } => self.is_pure(&[B32; 4], B32),
                 Ldexp => self.is_pure(&[ty, B32], ty),
                 TrigPreop => self.is_pure(&[B64, B32], B64),
                 FrexpExponent | ToSigned | ToUnsigned => self.is_pure(&[from], B32),

@@ -70,7 +70,7 @@ pub(super) fn resolve(stem: &str, number: Number) -> Option<Operation> {
 }
 
 /// `mad` and `mac` have no denormals, whatever MODE says.
-fn flush(value: Expr<'_>) -> Expr<'_> {
+pub(super) fn flush(value: Expr<'_>) -> Expr<'_> {
     is_tiny(value).select(value & value.ty().sign_bit(), value)
 }
 

@@ -4,13 +4,13 @@ use waveport_isa::src_mods::{ABS, NEG, NEG_HI, OP_SEL_0, OP_SEL_1};
 use waveport_isa::{Flag, Operand};
 
 use super::convert::convert;
-use super::float::multiply_then_add;
+use super::float::{flush, multiply_then_add};
 use super::operands::{DESTINATION, Fields, MODIFIERS, Valu, with_signs};
 use super::{Operation, SourceFields, narrow, typed};
 use crate::Unsupported::Undefined;
 use crate::context::{Handler, handler};
 use crate::expr::Expr;
-use crate::ir::{Minifloat, Type};
+use crate::ir::{DotAdder, Float, Minifloat, Type};
 use crate::minifloat::decode;
 use crate::number::{BF16, Class, F16, F32, I32, I64, Number, U32, U64};
 
@@ -164,11 +164,24 @@ fn integer_dot<'a>(v: &Valu<'a>, products: impl Iterator<Item = Expr<'a>>, total
     }
 }
 
-/// Halves are added to the addend in turn, and bfloats to each other first.
+/// Where the hardware's rounding is not known, f16 products are added to the addend in turn, and bf16 products to each
+/// other first.
 fn float_dot<'a>(v: &Valu<'a>, number: Number) -> Expr<'a> {
-    let [[a0, a1], [b0, b1]] = [0, 1].map(|position| halves(v, position, number).map(|half| convert(half, F32)));
+    let (processor, is_bfloat) = (v.machine.processor, number.class == Class::Bfloat);
+    let adder = match () {
+        () if processor.adds_dot_terms_in_ones_complement() => Some(DotAdder::OnesComplement),
+        () if processor.floors_dot_terms() => Some(DotAdder::Flooring),
+        () => None,
+    };
+    let sources = [0, 1].map(|position| halves(v, position, number));
+    let flushes = is_bfloat && adder == Some(DotAdder::OnesComplement);
+    let widen = |element| if flushes { flush(convert(element, F32)) } else { convert(element, F32) };
+    let [[a0, a1], [b0, b1]] = sources.map(|source| source.map(widen));
     let addend = addend(v, F32);
-    if number.class == Class::Bfloat { a1.fma(b1, a0 * b0) + addend } else { a1.fma(b1, a0.fma(b0, addend)) }
+    let ieee = if is_bfloat { a1.fma(b1, a0 * b0) + addend } else { a1.fma(b1, a0.fma(b0, addend)) };
+    let Some(adder) = adder else { return ieee };
+    let [a, b] = sources.map(|[low, high]| low.pack(high));
+    a.float_to(F32, Float::Dot2 { adder, is_bfloat }, &[b, addend, ieee])
 }
 
 /// `v_dot2_f16_f16` and its bfloat twin, whose modifiers are those of an unpacked instruction. The sum is a single's.

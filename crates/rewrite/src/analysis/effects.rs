@@ -39,6 +39,8 @@ impl Traits {
     pub const INDEXES_VGPRS: u16 = 1 << 11;
     /// Its scalar result arrives some time after it.
     pub const RETURNS_LATER: u16 = 1 << 12;
+    /// A buffer load or atomic has its result in the data field.
+    const WRITES_DATA: u16 = 1 << 13;
 
     #[inline]
     pub fn of(opcode: Opcode) -> Self {
@@ -83,6 +85,7 @@ impl Traits {
             (Self::IS_VALU, is_valu),
             (Self::RETURNS_LATER, opcode.has(Flag::Smrd) || is_any("sendmsg_rtn get_barrier_state")),
             (Self::IS_MEMORY, !is_valu && scalar.is_empty() && !opcode.has(Flag::Ds)),
+            (Self::WRITES_DATA, name.contains("buffer_load") || name.starts_with("buffer_atomic")),
             (Self::SWAPS, is_valu && name.contains("swap")),
             (Self::INDEXES_VGPRS, name.starts_with("v_movrel") || name.starts_with("v_swaprel")),
         ]
@@ -151,14 +154,14 @@ pub struct VectorOperand {
 }
 
 pub fn vector_operands(inst: &Inst) -> impl Iterator<Item = VectorOperand> {
-    let swaps = Traits::of(inst.opcode()).has(Traits::SWAPS);
+    let traits = Traits::of(inst.opcode());
     inst.operands().filter_map(move |(field, operand)| {
         let registers = match operand {
             Operand::Vgpr { index, dwords } => index..index + u16::from(dwords),
             Operand::VgprHalf { index, .. } => index..index + 1,
             _ => return None,
         };
-        let is_written = swaps || matches!(field, Field::Vdst | Field::VdstX | Field::VdstY);
+        let is_written = traits.has(Traits::SWAPS) || matches!(field, Field::Vdst | Field::VdstX | Field::VdstY) || field == Field::Vdata && traits.has(Traits::WRITES_DATA);
         Some(VectorOperand { registers, slot: inst.vgpr_msb_group(field), is_written })
     })
 }

@@ -24,6 +24,7 @@ impl Builder<'_> {
             (Float::Negate, Some(bits)) => self.constant(ty, bits ^ ty.sign_bit()),
             (Float::Absolute, Some(bits)) => self.constant(ty, bits & !ty.sign_bit()),
             (Float::Negate | Float::Absolute | Float::Class, _) => self.pure(Op::Wave(Kind::Float(float)), ty, args),
+            (Float::Dot2 { .. }, _) => args[3],
             (Float::MinIeee, _) => self.ieee_extreme(Float::MinNumber, ty, args),
             (Float::MaxIeee, _) => self.ieee_extreme(Float::MaxNumber, ty, args),
             (Float::Clamp, _) if self.pairing.source.has_ieee_mode() => self.clamp(ty, args[0]),

@@ -103,7 +103,7 @@ impl Emitter<'_> {
             Float::MaxNumber => return self.on_quiet("maximumnum", a, b),
             Float::Absolute => "fabs",
             Float::Fma => "fma",
-            Float::MinIeee | Float::MaxIeee => unreachable!("{float:?} is replaced before this phase"),
+            Float::MinIeee | Float::MaxIeee | Float::Dot2 { .. } => unreachable!("{float:?} is replaced before this phase"),
             Float::Minimum => "minimum",
             Float::Maximum => "maximum",
             Float::Floor => "floor",

@@ -89,10 +89,12 @@ impl ChainMaker {
         let refused: HashSet<usize> = errors.filter_map(|line| line.split(':').nth(1)?.parse().ok()).collect();
         let mut encodings = listing.lines().filter_map(|line| line.split_once("encoding: [")?.1.strip_suffix(']'));
         let lifter = Lifter::new(self.processor.into(), self.wave).unwrap();
+        // A translation does not copy the rounding of gfx11's and gfx12's dot products.
+        let is_exact = |kind| !matches!(kind, Kind::TrapIf | Kind::Float(waveport_lift::ir::Float::Dot2 { .. }));
         let lifts = |encoding: &str| {
             let bytes: Vec<u8> = encoding.split(',').map(|byte| u8::from_str_radix(&byte[2..], 16).unwrap()).collect();
             let lifted = lifter.decoder().decode(&bytes).ok().map(|inst| lifter.lift(&inst, 0, Indexing::default()));
-            lifted.and_then(Result::ok).is_some_and(|lifted| lifted.ops.iter().all(|op| op.kind != Kind::TrapIf))
+            lifted.and_then(Result::ok).is_some_and(|lifted| lifted.ops.iter().all(|op| is_exact(op.kind)))
         };
         let mut verdicts = (1..=lines.len()).map(|line| !refused.contains(&line) && lifts(encodings.next().unwrap()));
         let refused_lines = |step: &Step| verdicts.by_ref().take(step.text.lines().count()).filter(|it| !it).count();

@@ -81,6 +81,8 @@ fn sample(lifter: &Lifter, bytes: Vec<u8>) -> Option<Sample> {
             Kind::Address(_) | Kind::Input(_) | Kind::Clock(_) | Kind::ReadIndexed(_) | Kind::WriteIndexed(_) => {
                 return None;
             }
+            // A translation gives the IEEE sum, which the other generations' dot products test.
+            Kind::Float(waveport_lift::ir::Float::Dot2 { .. }) => return None,
             // Most scales are not powers of two, and trap.
             Kind::TrapIf if inst.opcode().mnemonic().contains("scalef32") => return None,
             _ => continue,

@@ -13,6 +13,12 @@ use super::request::Request;
 
 /// So many kernels share one load of the two objects. The number is fixed, so that every machine finds the same.
 const KERNELS_PER_LOAD: usize = 16;
+const STILL_WRONG: &str = "its translation computes something else, even without optimisation";
+
+/// Whether the check refused the kernel, and not the translator.
+pub fn has_failed_check(outcome: &Outcome) -> bool {
+    outcome.result.as_ref().is_err_and(|refusal| refusal.reason.starts_with(STILL_WRONG))
+}
 
 pub fn translate(mut translator: Translator<'_>, request: &Request<'_>) -> Result<Translation, Error> {
     let (mut cautious_kernels, mut refusals) = (Vec::new(), HashMap::<String, Refusal>::new());
@@ -61,7 +67,7 @@ fn differences(request: &Request<'_>, kernels: &[&Kernel], output: &[u8]) -> Res
 
 fn refusal(Report { name, reason, launch, .. }: Report) -> Refusal {
     let launch = launch.map(|launch| format!("with {launch}, ")).unwrap_or_default();
-    let reason = format!("its translation computes something else, even without optimisation: {launch}{reason}");
+    let reason = format!("{STILL_WRONG}: {launch}{reason}");
     Refusal { kernel: Some(name), location: None, reason }
 }
 

@@ -15,6 +15,7 @@ use waveport_target::Processor;
 use waveport_translate::{Error, Mode, Outcome, Translation, weight};
 pub use waveport_translate::{Form, IMAGE_SYMBOL, Llvm, Route, Timings, best_source, image_start, lds_pool, route};
 
+pub(crate) use checked::has_failed_check;
 pub(crate) use ray::join_cluster;
 pub use ray::serve_ray_task;
 pub use request::{ObjectMemo, Request, checks_by_default};

@@ -1,26 +1,26 @@
-// Calls a device function that lies in another code object, as rocFFT calls a user's callback.
+// Tells whether a call to a device function of the module that the argument names would trap. It only reads the first
+// instruction, since the emulator follows no call into another code object.
 
 #include "hip.h"
 
-typedef unsigned (*Operation)(unsigned);
+extern "C" int hipModuleGetGlobal(void *, size_t *, Module, const char *);
 
-#ifdef MODULE
-__device__ __attribute__((noinline)) unsigned triple(unsigned x) { return 3 * x; }
-extern "C" __global__ void publish(Operation *place) { *place = triple; }
-#else
-__global__ void apply(Operation *operation, unsigned *out) { out[THREAD] = (*operation)(THREAD); }
+using Callback = unsigned (*)(unsigned);
 
-int main(int, char **paths) {
+static __device__ unsigned twice(unsigned number) { return 2 * number; }
+__device__ __attribute__((used)) Callback callback = twice;
+
+__global__ void peek(unsigned **function, unsigned *out) { *out = **function; }
+
+int main(int, char **words) {
   Module module;
-  Function publish;
-  Operation *place = (Operation *)shared_words(2);
-  unsigned *out = shared_words(8);
-  void *args[] = {&place};
-  OK(hipModuleLoad(&module, paths[1]));
-  OK(hipModuleGetFunction(&publish, module, "publish"));
-  OK(hipModuleLaunchKernel(publish, 1, 1, 1, 1, 1, 1, 0, 0, args, 0));
-  apply<<<1, 8>>>(place, out);
+  unsigned **function;
+  size_t size;
+  unsigned *out = shared_words(1);
+  OK(hipModuleLoad(&module, words[1]));
+  OK(hipModuleGetGlobal(&function, &size, module, "callback"));
+  peek<<<1, 1>>>(function, out);
   finish();
-  printf("%u\n", out[7]);
+  const unsigned s_trap_2 = 0xbf920002;
+  puts(*out == s_trap_2 ? "traps" : "runs");
 }
-#endif
