@@ -1,4 +1,5 @@
-//! `cargo install` and a wheel build only the program. There, this builds the libraries for it to carry.
+//! Builds waveport's C libraries so that the program can embed them. This is for `cargo install` and for a wheel, which
+//! build only the program.
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};

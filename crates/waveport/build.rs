@@ -1,4 +1,5 @@
-//! Hashes the sources that cached code depends on, so that changed code never sees the old code's output.
+//! Hashes the sources that cached translations depend on, so that a changed waveport never reuses an older one's
+//! output.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;

@@ -1,4 +1,5 @@
-//! Every reader of a binary format. Each is given every input, since a magic number is all that tells them apart.
+//! Fuzzes every reader of a binary format. Each reader gets every input, since only a magic number tells the formats
+//! apart.
 
 #![no_main]
 

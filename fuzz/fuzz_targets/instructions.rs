@@ -1,4 +1,5 @@
-//! The decoder, the printer and the lifter. Two bytes choose the machine, one its state, and the rest is an instruction.
+//! Fuzzes the instruction decoder, the printer and the lifter. Two bytes of the input choose the machine, one chooses
+//! its state, and the rest is an instruction.
 
 #![no_main]
 

@@ -1,4 +1,5 @@
-//! The rewriter. An output must be a code object if the input was one, and a second rewrite must leave it as it is.
+//! Fuzzes the rewriter. If the input is a code object, the output must be one too, and a second rewrite must not change
+//! it.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Every reader of text that users write. Each is given every input.
+//! Fuzzes every parser of text that users write. Each parser gets every input.
 
 #![no_main]
 

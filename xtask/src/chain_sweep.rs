@@ -1,4 +1,5 @@
-//! `cargo xtask chain-sweep`: runs many random chains of instructions before and after translation.
+//! `cargo xtask chain-sweep`: runs many random instruction sequences before and after translation, and compares the
+//! results.
 
 use anyhow::Result;
 

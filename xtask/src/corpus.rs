@@ -1,4 +1,5 @@
-//! Published packages that hold GPU code. They are only unpacked; nothing in them is installed or run.
+//! Downloads the *corpus*: published Python wheels that hold GPU code. They are only unpacked, and nothing in them is
+//! installed or run.
 
 use std::path::{self, Path, PathBuf};
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Debian packages that hold GPU code. Like the wheels, they are only unpacked.
+//! Downloads Debian packages that hold GPU code. They are only unpacked, never installed.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! `cargo xtask install-check`: installs the last commit in each of three ways, and uses each with the source gone.
+//! `cargo xtask install-check`: installs the last commit in each of three ways, deletes the source, and checks that
+//! each installation works.
 
 use std::path::Path;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! `cargo xtask instructions`: writes the page of processors and instructions.
+//! `cargo xtask instructions`: generates `docs/instructions.md`, the reference of processors and instructions.
 
 use std::fs;
 use std::process::Stdio;

@@ -1,4 +1,6 @@
-//! Set-up, demo, tests and benchmarks. Each task is one module with `Args` and `run`.
+//! `cargo xtask`: the development tasks, such as set-up, the demo, tests and benchmarks. Each task is one module with a
+//! `run` function, and an `Args` struct if it has options. A *sweep* is a long check over many kernels or whole
+//! packages.
 
 mod aot_sweep;
 mod bench;

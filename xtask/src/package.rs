@@ -1,4 +1,4 @@
-//! The kernels that a published package has for one processor.
+//! Lists and extracts the kernels that a published package has for one processor.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

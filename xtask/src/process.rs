@@ -1,4 +1,4 @@
-//! Running Cargo and other programs.
+//! Runs Cargo and other programs.
 
 use std::env;
 use std::path::{Path, PathBuf};

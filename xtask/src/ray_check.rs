@@ -1,4 +1,5 @@
-//! `cargo xtask ray-check`: compares `--ray` with local runs, on a real cluster that keeps to loopback.
+//! `cargo xtask ray-check`: compares `--ray` with local runs, on a real Ray cluster that uses only the loopback
+//! interface.
 
 use std::process::Command;
 

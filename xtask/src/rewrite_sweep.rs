@@ -1,4 +1,5 @@
-//! `cargo xtask rewrite-sweep`: rewrites whole packages for A0, and has LLVM's tools look for what is left.
+//! `cargo xtask rewrite-sweep`: rewrites whole packages for gfx1250 A0, then uses LLVM's tools to look for instructions
+//! that still need a patch.
 
 use std::fs;
 use std::path::{self, Path, PathBuf};

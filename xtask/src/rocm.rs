@@ -1,4 +1,5 @@
-//! The real ROCr and HIP, which the tests run over the virtual GPU. They come from conda-forge, and need no conda.
+//! Installs the real ROCr and HIP, which the tests run on the virtual GPU. The packages come from conda-forge, but
+//! conda itself is not needed.
 
 use std::path::{self, PathBuf};
 use std::process::Command;

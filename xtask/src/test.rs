@@ -1,4 +1,4 @@
-//! `cargo xtask test`: the tests, with all that they need.
+//! `cargo xtask test`: installs what the tests need, and runs them.
 
 use anyhow::Result;
 

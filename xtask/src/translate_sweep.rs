@@ -1,4 +1,5 @@
-//! `cargo xtask translate-sweep`: the share of a package's kernels that translate, for each pair of processors.
+//! `cargo xtask translate-sweep`: measures the share of a package's kernels that translate, for each pair of
+//! processors.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A Python environment with stock Triton and NumPy, for the tests and the sweep.
+//! Installs a Python environment with stock Triton and NumPy, for the tests and for `cargo xtask triton-sweep`.
 
 use std::env;
 use std::path::{self, PathBuf};

@@ -1,4 +1,4 @@
-//! `cargo xtask triton-sweep`: runs the Triton suite in an environment of its own.
+//! `cargo xtask triton-sweep`: runs the Triton kernel tests of `tools/triton_suite`, in their own Python environment.
 
 use std::path::{self, PathBuf};
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! `cargo xtask verify-sweep`: measures `verify` on published kernels and on planted faults.
+//! `cargo xtask verify-sweep`: measures `waveport verify` on published kernels, and on kernels with deliberate faults.
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! Prints the seconds to pick an image of a pack's first kernel and fill its arguments, and to open it and fetch one.
+//! Benchmarks a pack's first kernel. It prints the seconds taken to pick an image and fill its argument buffer, and the
+//! seconds taken to open the pack and fetch one image.
 
 use std::error::Error;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! Triton's scalar types.
+//! Triton's scalar types, with their sizes and their names in Triton and PyTorch.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,4 @@
-//! Integer formulas for grids and rules, with Python's meaning.
+//! Evaluates the integer expressions that a manifest gives for grid sizes and rules. Operators behave as in Python.
 
 use serde::{Deserialize, Serialize};
 

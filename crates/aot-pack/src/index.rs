@@ -1,4 +1,5 @@
-//! The index as it is stored: MessagePack, with each struct as an array. Any change here needs a new version.
+//! A pack's index, which describes each kernel's arguments, variants and images. It is stored as MessagePack, with each
+//! struct as an array, so any change to these types needs a new format version.
 
 use std::fmt;
 

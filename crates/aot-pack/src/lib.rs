@@ -1,5 +1,12 @@
-//! A pack is a kpack archive with one target's images of a kernel library. Its annex is an [`Index`], which holds all
-//! that is needed to [pick](Kernel::pick) an image for a call and to lay out its arguments.
+//! The file format of ahead-of-time Triton kernel libraries, and the choice of code for a call.
+//!
+//! An *image* is one compiled code object of a kernel. A *variant* is one combination of the compile-time values that a
+//! call dictates (its *functional choices*), such as element types. A variant can have several images, each tuned for
+//! other problem sizes.
+//!
+//! A *pack* is a kpack archive with all of a library's images for one target. Its annex, a block of extra bytes in the
+//! archive, is an [`Index`]. That holds all that is needed to [pick](Kernel::pick) an image for a call and to lay out
+//! the kernel's arguments.
 
 #![forbid(unsafe_code)]
 

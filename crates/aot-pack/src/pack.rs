@@ -1,4 +1,4 @@
-//! Reads and writes whole packs.
+//! Reads and writes pack files, and checks that a pack's index is consistent when it is opened.
 
 use std::io::{self, Cursor};
 

@@ -1,4 +1,5 @@
-//! From a call's values to an image, a grid and an argument buffer. Only an error allocates.
+//! Turns the values of a call into the image to launch, its grid size and its kernarg buffer. This allocates memory
+//! only to report an error.
 
 use half::{bf16, f16};
 

@@ -1,4 +1,4 @@
-//! One target's images and tables, as a pack.
+//! Assembles one target's compiled images and lookup tables into a pack.
 
 use std::borrow::Cow;
 

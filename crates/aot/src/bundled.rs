@@ -1,4 +1,4 @@
-//! The Python and the manifest that come with waveport.
+//! Unpacks the files that are embedded in waveport: its Python scripts, and flash attention's manifest and sources.
 
 use std::fs;
 use std::io;

@@ -1,4 +1,4 @@
-//! Compiles one image, or takes it from the cache.
+//! Compiles one image with Triton, or takes it from the cache.
 
 use serde::Deserialize;
 use serde_json::{Map, json};

@@ -1,4 +1,5 @@
-//! What a source says about its kernels. It is remembered, so that an unchanged rebuild does not load Triton.
+//! Asks Python which kernels and parameters a Triton source file defines. The answer is cached, so that a rebuild of
+//! unchanged sources does not load Triton.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! A TOML file as a tree in which everything knows its line.
+//! Parses a TOML file into a tree in which each key and value keeps its line number, for error messages.
 
 use std::fmt::Display;
 use std::fs;

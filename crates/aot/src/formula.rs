@@ -1,4 +1,4 @@
-//! Parses the formulas of grids and rules, which are a small part of Python's expressions.
+//! Parses a manifest's formulas for grid sizes and rules. Their syntax is a small subset of Python's expressions.
 
 use waveport_aot_pack::{Expression, Operator, Value};
 

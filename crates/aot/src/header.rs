@@ -1,4 +1,4 @@
-//! A library's typed header, and the source that links its packs into a program.
+//! Generates a kernel library's typed C header, and the source file that embeds its packs in a program.
 
 use std::collections::HashSet;
 

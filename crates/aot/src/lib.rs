@@ -1,4 +1,10 @@
 //! Builds libraries of Triton kernels ahead of time, with stock Triton and no GPU.
+//!
+//! A *manifest* is the TOML file that lists the kernels, their argument types and their *configurations*: the settings
+//! that affect only speed, such as block sizes and `num_warps`. A *variant* is one combination of the compile-time
+//! values that a call dictates (its *functional choices*), such as element types. An *image* is the code object for one
+//! variant in one configuration. The output is one *pack* for each target: an archive of images, with the tables that
+//! pick one for a call.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,5 @@
-//! All that is known of a kernel before a target is chosen: its interface, configurations and rules.
+//! Works out the part of a kernel's build that is the same for every target: its interface, its configurations, and the
+//! rules that say which combinations are allowed.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Finds a Python that has Triton, or makes one.
+//! Finds a Python that has Triton, or creates a virtual environment and installs Triton in it.
 
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;

@@ -1,4 +1,5 @@
-//! Which images a variant gets on one target, and its lookup table.
+//! Selects the configurations to compile for each variant on one target, and builds the table that picks one of them
+//! for a call.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Joins a manifest's arguments and functional choices with the kernel's parameters.
+//! Derives a kernel's calling interface, by matching the manifest's arguments and functional choices to the parameters
+//! of the Triton function.
 
 use waveport_aot_pack::{Argument, Axis, Element, Interface, Kind, MAX_ARGUMENT_BYTES, Pointee, Value};
 

@@ -1,4 +1,4 @@
-//! Lists of targets.
+//! Parses lists of target processors, and defines the default list.
 
 use waveport_target::{ParseError, Processor, TargetId};
 

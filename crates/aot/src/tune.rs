@@ -1,4 +1,5 @@
-//! Builds every candidate, and hands them to `tuner.py`, which runs them beside the user's references.
+//! Tunes kernels. It builds every candidate configuration and hands the images to `tuner.py`, which runs them and
+//! compares their results with the user's reference implementations.
 
 use std::fs;
 use std::path::Path;

@@ -1,4 +1,5 @@
-//! Reads tuning databases in AOTriton's layout. Python has SQLite, and a build needs Python anyway.
+//! Reads tuning databases, which are SQLite files in AOTriton's layout. Python does the reading, since it has SQLite
+//! and a build needs Python anyway.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;

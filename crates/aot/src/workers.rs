@@ -1,5 +1,5 @@
-//! Long-lived Python processes that have Triton loaded. One starts when all others are busy. On a cluster, each image
-//! gets a process of its own.
+//! A pool of long-lived Python processes that have Triton loaded. A new process starts when all others are busy. On a
+//! Ray cluster, each image is compiled by a process of its own.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek, Write};

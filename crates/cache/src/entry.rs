@@ -1,6 +1,7 @@
-//! Reads and writes one entry: a checksum, then the contents.
+//! Reads and writes one cache entry, which is a file with a checksum followed by the contents.
 //!
-//! Whoever makes an entry holds a lock on its draft, and renames that when it is whole. The lock dies with its holder.
+//! A writer locks a temporary file, the *draft*, and renames it once it is complete. The lock is released if the writer
+//! dies.
 
 use std::fmt::{self, Display, Formatter};
 use std::fs::{self, File};

@@ -1,4 +1,4 @@
-//! A store of results by key, which many processes share. Whatever goes wrong with it is only a miss.
+//! A key-value cache on disk, which many processes can share. Any failure of the cache counts as a miss, not an error.
 
 #![forbid(unsafe_code)]
 

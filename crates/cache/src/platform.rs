@@ -1,4 +1,4 @@
-//! Everything that differs between Unix and Windows.
+//! The cache's file operations that differ between Unix and Windows: permissions and file identity.
 
 pub(crate) use imp::*;
 

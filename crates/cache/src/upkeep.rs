@@ -1,4 +1,4 @@
-//! Measures and shrinks the cache. Files that are not its own are left alone.
+//! Measures the cache's size and evicts entries. Files that the cache did not write are left alone.
 
 use std::fs::{self, File};
 use std::io;

@@ -1,4 +1,4 @@
-//! `waveport doctor`: says what `waveport run` would find on this machine, and how to mend what is missing.
+//! `waveport doctor`: reports what `waveport run` would find on this machine, and how to fix what is missing.
 
 use anyhow::{Result, ensure};
 use waveport_process::messages::count;

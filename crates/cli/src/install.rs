@@ -1,4 +1,4 @@
-//! `waveport install`: writes the program, its libraries and all that goes with them to a prefix.
+//! `waveport install`: installs the program, its C libraries and their supporting files under a prefix.
 
 use std::path::PathBuf;
 

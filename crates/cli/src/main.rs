@@ -1,5 +1,5 @@
-//! The `waveport` command. It only parses and prints: each subcommand is one module with `Args` and `run`, which
-//! calls the library.
+//! The `waveport` command. It only parses arguments and prints results. Each subcommand is one module, with an `Args`
+//! struct and a `run` function that calls the library crates.
 
 mod aot;
 mod cache;

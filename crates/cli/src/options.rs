@@ -1,4 +1,4 @@
-//! The options that several subcommands have.
+//! The command-line options that several subcommands share.
 
 use std::env;
 

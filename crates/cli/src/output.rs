@@ -1,4 +1,4 @@
-//! Results on standard output. Messages go to the log.
+//! Prints results on standard output. Messages for the user go through the `log` crate instead.
 
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `waveport recombine`: gathers the split output of several builds into packages for groups of GPUs.
+//! `waveport recombine`: merges the `split` outputs of several builds into one package for each group of GPUs.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `waveport run`: becomes the program, with waveport's libraries preloaded.
+//! `waveport run`: replaces this process with the user's program, with waveport's libraries preloaded.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;

@@ -1,4 +1,5 @@
-//! `waveport split`: splits an artifact into a host part and one part for each GPU.
+//! `waveport split`: splits a build artifact of TheRock, ROCm's build system, into a host part and one part for each
+//! GPU.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

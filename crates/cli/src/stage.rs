@@ -1,4 +1,5 @@
-//! `waveport stage`: writes the tree that mirage loads as HotSwap.
+//! `waveport stage`: writes waveport's libraries in the folder layout of AMD's HotSwap, so that the mirage launcher
+//! loads them in HotSwap's place.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! `waveport unsplit`: makes a split binary fat again.
+//! `waveport unsplit`: puts a split binary's GPU code back into it, which makes it a fat binary again.
 
 use std::path::PathBuf;
 

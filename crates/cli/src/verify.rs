@@ -1,4 +1,4 @@
-//! `waveport verify`: runs two builds of the same kernels on made-up inputs, and compares them.
+//! `waveport verify`: runs two builds of the same kernels on generated inputs, and compares their results.
 
 use std::path::PathBuf;
 

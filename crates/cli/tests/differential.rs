@@ -1,4 +1,4 @@
-//! A few seeds of `tools/differential`, which checks random kernels against the host CPU.
+//! Runs a few seeds of `tools/differential`, which compares random kernels' results with those of the host CPU.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! `waveport disasm`, against `llvm-objdump-22`.
+//! Compares the output of `waveport disasm` with that of `llvm-objdump-22`.
 
 mod inspect_support;
 

@@ -1,4 +1,4 @@
-//! `waveport emulate`, as a user runs it.
+//! Tests `waveport emulate` from the command line.
 
 mod inspect_support;
 

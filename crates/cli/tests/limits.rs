@@ -1,4 +1,4 @@
-//! Input past each limit of `docs/limits.md` is refused quickly, with a message that names the limit.
+//! Tests that input beyond each limit in `docs/limits.md` is rejected quickly, with a message that names the limit.
 
 mod inspect_support;
 

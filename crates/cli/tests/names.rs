@@ -1,4 +1,5 @@
-//! Names from input stay text in IR, in command lines and in paths.
+//! Tests that kernel, section and file names from the input cannot inject anything into LLVM IR, command lines or
+//! paths.
 
 mod inspect_support;
 

@@ -1,4 +1,4 @@
-//! `waveport rewrite`, and `waveport emulate --stepping a0`.
+//! Tests `waveport rewrite` and `waveport emulate --stepping a0` from the command line.
 
 mod inspect_support;
 

@@ -1,4 +1,4 @@
-//! What is left when a signal stops a translation.
+//! Tests that a signal that stops a translation leaves no child process and no file behind.
 
 mod inspect_support;
 

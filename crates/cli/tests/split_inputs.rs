@@ -1,4 +1,4 @@
-//! Archives, split binaries and folders as the input of other commands.
+//! Tests kpack archives, split binaries and folders as the input of commands such as `inspect` and `translate`.
 
 mod inspect_support;
 

@@ -1,4 +1,4 @@
-//! `waveport translate`, as a user runs it.
+//! Tests `waveport translate` from the command line.
 
 mod inspect_support;
 

@@ -1,4 +1,4 @@
-//! `waveport verify` and `translate --verify`, as a user runs them.
+//! Tests `waveport verify` and `waveport translate --verify` from the command line.
 
 mod inspect_support;
 

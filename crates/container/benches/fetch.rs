@@ -1,4 +1,4 @@
-//! Prints the time to fetch one object from an open archive, and from one that is ten times as large.
+//! Benchmarks fetching one code object from an open kpack archive, and from an archive that is ten times as large.
 
 use std::hint::black_box;
 use std::io::{self, Cursor};

@@ -1,4 +1,5 @@
-//! AOTriton's AKS2 files: a 16-byte header, then one xz stream with a directory and the images that it lists.
+//! Reads AOTriton's AKS2 files. Each has a 16-byte header, then one xz stream with a directory and the code objects
+//! that it lists.
 
 use std::io::{self, Read};
 

@@ -1,4 +1,4 @@
-//! A handle on one bundle, whatever its form.
+//! Gives one interface to a plain offload bundle, a compressed one, or a bare code object.
 
 use crate::compressed::{self, Compressed};
 use crate::plain::Table;

@@ -1,4 +1,4 @@
-//! Compressed bundles (`CCOB`): a header, then a zlib or zstd stream that expands to a plain bundle.
+//! Reads compressed offload bundles (`CCOB`): a header, then a zlib or zstd stream that expands to a plain bundle.
 
 use std::io::{self, Read, Write};
 

@@ -1,4 +1,4 @@
-//! Tells the kinds of file apart, and finds the bundles in a host binary.
+//! Detects a file's format, and finds the offload bundles in a host binary.
 
 use object::read::elf::FileHeader;
 use object::{Endianness, Object, ObjectSection, elf};

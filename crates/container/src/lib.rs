@@ -1,7 +1,7 @@
-//! Finds AMDGPU code objects in bundles, fat binaries and [`kpack`] archives.
+//! Finds AMDGPU code objects in clang offload bundles, fat binaries and [`kpack`] archives.
 //!
-//! [`Container::parse`] only locates the bundles. Each is then read on its own, and a compressed one as a stream,
-//! so memory holds just the entries that were asked for.
+//! [`Container::parse`] only locates the bundles. Each bundle is then read on its own, and a compressed one is read as
+//! a stream, so memory holds only the entries that were asked for.
 
 #![forbid(unsafe_code)]
 

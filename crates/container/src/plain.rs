@@ -1,4 +1,4 @@
-//! The table at the start of a plain offload bundle.
+//! Reads the table of entries at the start of an uncompressed offload bundle.
 
 use std::io::{self, Read};
 

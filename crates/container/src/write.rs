@@ -1,4 +1,4 @@
-//! Writes bundles.
+//! Writes offload bundles, plain or compressed.
 
 use std::io;
 

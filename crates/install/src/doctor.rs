@@ -1,4 +1,4 @@
-//! Says what `waveport run` would find on this machine, and how to mend what is missing.
+//! Reports what `waveport run` would find on this machine, and how to fix what is missing.
 
 use std::env;
 use std::fs::File;

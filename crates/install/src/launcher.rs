@@ -1,4 +1,4 @@
-//! Prepares a program to run with waveport's libraries preloaded.
+//! Builds the command and the environment that run a program with waveport's libraries preloaded.
 
 use std::ffi::{OsStr, OsString};
 use std::os::fd::IntoRawFd;

@@ -1,4 +1,5 @@
-//! Finds waveport's C libraries. A program that was built without them carries them, and unpacks each at its first use.
+//! Finds waveport's C libraries. A program that is installed without them embeds them, and unpacks each at its first
+//! use.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! The files that make up an installed library.
+//! Lists the files that are installed with each C library, and where they go in the prefix.
 
 use std::fs;
 use std::path::Path;

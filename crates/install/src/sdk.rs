@@ -1,4 +1,5 @@
-//! What a program needs to call a kernel library.
+//! Prepares the runtime library, headers and CMake package that a program needs to call an ahead-of-time kernel
+//! library.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;

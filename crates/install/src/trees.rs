@@ -1,4 +1,5 @@
-//! The folders that waveport installs itself into. Each appears whole or not at all, and other files in it are kept.
+//! Writes the three kinds of installation: a full prefix, the SDK for kernel libraries, and the HotSwap layout that the
+//! mirage launcher loads. Each is written completely or not at all, and other files in its folder are kept.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;

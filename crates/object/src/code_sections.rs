@@ -1,4 +1,4 @@
-//! The executable sections and their symbols, as a disassembler needs them.
+//! Lists a code object's executable sections and their symbols, for the disassembler.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! Gives kernels that have been compiled anew their source's metadata, so that they are launched alike.
+//! Gives recompiled kernels the metadata of their source kernels, so that a runtime launches them in the same way. The
+//! fields that describe the machine code come from the compiler.
 
 use std::mem::offset_of;
 

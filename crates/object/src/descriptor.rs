@@ -1,4 +1,4 @@
-//! The kernel descriptor: how the hardware starts a kernel's waves.
+//! The kernel descriptor, which tells the hardware how to start a kernel's waves.
 
 use waveport_target::{Processor, WaveSize};
 

@@ -1,4 +1,4 @@
-//! The ELF header, sections and segments.
+//! Parses a code object's ELF header, sections and segments.
 
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};

@@ -1,4 +1,4 @@
-//! The faults that a code object can have.
+//! The errors from reading a code object.
 
 /// Why some bytes cannot be read as a code object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! Changes the processor that a code object says it is for.
+//! Relabels a code object for another processor, without changing its machine code.
 
 use std::mem::offset_of;
 

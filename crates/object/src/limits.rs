@@ -1,4 +1,5 @@
-//! Many entries of an ELF file can point at the same bytes, which would make a small file cost quadratic time.
+//! Limits the work of parsing one ELF file. Many of its entries can point at the same bytes, so without limits a small
+//! file could take quadratic time.
 
 use std::cell::Cell;
 

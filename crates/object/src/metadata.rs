@@ -1,4 +1,4 @@
-//! The MessagePack document in `NT_AMDGPU_METADATA` notes.
+//! Reads and writes a code object's metadata, the MessagePack document in its `NT_AMDGPU_METADATA` notes.
 
 use memchr::memmem;
 use object::LittleEndian as LE;

@@ -1,4 +1,4 @@
-//! Demangling kernel names, and finding a kernel by any of its names.
+//! Demangles kernel names, and finds a kernel by its symbol or its demangled name.
 
 use std::fmt::{self, Write};
 

@@ -1,5 +1,6 @@
-//! A *placeholder* is a copy of a code object that is labelled for another processor, and whose kernels all trap.
-//! A runtime loads it in place of code that the GPU cannot run, and so learns of its kernels and device variables.
+//! Makes a *placeholder code object*: a copy of a code object that is labelled for another processor, and whose kernels
+//! all trap. A runtime loads it in place of code that the GPU cannot run, and so learns of its kernels and device
+//! variables.
 //!
 //! Making one decodes no metadata and runs no compiler, so its cost hardly depends on the number of kernels.
 

@@ -1,4 +1,5 @@
-//! Why valid code cannot be handled faithfully, and where in its code object the cause lies.
+//! A *refusal* says why valid code cannot be handled with its behaviour intact, and where in the code object the cause
+//! is.
 
 use std::fmt::{self, Display, Formatter};
 

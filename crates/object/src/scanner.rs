@@ -1,4 +1,4 @@
-//! Walks through MessagePack without building values, which is some fifty times as fast as decoding it.
+//! Scans MessagePack without building values, which is about fifty times as fast as decoding it.
 
 use rmp::Marker;
 

@@ -1,4 +1,4 @@
-//! Symbols and dynamic relocations.
+//! Reads a code object's ELF symbols and dynamic relocations.
 
 use object::read::elf::{Rela, SectionHeader, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, elf};

@@ -1,4 +1,4 @@
-//! Descriptors written by LLVM's assembler must read back as their directives say.
+//! Tests that kernel descriptors from LLVM's assembler read back with the values that their directives gave.
 
 use std::fs;
 use std::process::Command;

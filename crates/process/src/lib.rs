@@ -1,4 +1,5 @@
-//! What waveport takes from the process that it runs in: environment variables, standard error and signals.
+//! Process-wide services for all of waveport: settings from environment variables, messages on standard error, and
+//! clean-up after a signal.
 
 pub mod cleanup;
 pub mod messages;

@@ -1,4 +1,5 @@
-//! Messages for the user. All code reports through the `log` crate, and each front sends that to standard error.
+//! Prints messages for the user. All code reports through the `log` crate, and the command and the C libraries use this
+//! module to send that log to standard error.
 
 use std::io::Write;
 use std::sync::Once;

@@ -1,4 +1,5 @@
-//! Reads environment variables. HotSwap's switches follow two rules, which differ on words such as `false`.
+//! Reads environment variables. The on/off variables of AMD's HotSwap follow one of two rules: under one, words such as
+//! `false` mean off, and under the other only `0` does.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

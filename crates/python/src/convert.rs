@@ -1,4 +1,4 @@
-//! Values and errors, between Python's form and the library's.
+//! Converts values and errors between Python and the `waveport` crate.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

@@ -1,4 +1,5 @@
-//! `waveport._native`: the library's functions, with Python's values. The package's own functions add the types.
+//! `waveport._native`, the extension module that exposes the `waveport` crate to Python. It takes and returns plain
+//! Python values, which the package's own functions wrap in typed ones.
 
 #![expect(clippy::too_many_arguments, reason = "each has the parameters of its function in Python")]
 

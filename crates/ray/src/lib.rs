@@ -1,4 +1,5 @@
-//! Runs programs as tasks of a Ray cluster, through `bridge.py`. A task carries its files, and is repeated if it is lost.
+//! Runs programs as tasks on a Ray cluster, through `bridge.py`. Each task is sent with its input files, and is run
+//! again if the cluster loses it.
 
 #![forbid(unsafe_code)]
 

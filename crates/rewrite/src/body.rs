@@ -1,4 +1,5 @@
-//! Assembles the body of a patch. VGPRs are given by their whole numbers, and the banks are switched to suit.
+//! Assembles the body of a patch. Callers give full VGPR numbers, and this module switches the VGPR banks to reach
+//! them.
 
 use crate::analysis::banks::{BANK_SIZE, DESTINATION, Mode};
 use crate::encode::{LITERAL, Valu, WAIT_TRANSLATIONS, inline, sopp};

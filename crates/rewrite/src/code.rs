@@ -1,4 +1,4 @@
-//! Instructions by address, and where control goes from each.
+//! Decodes instructions by address, and finds where control can go after each.
 
 use std::ops::Range;
 
@@ -44,7 +44,7 @@ pub struct PcValue {
     pub flow: Option<Flow>,
 }
 
-/// The upper halves of a scaled product's two prefixes.
+/// The upper 16 bits of a scaled product's two prefixes.
 pub const BLOCKS_OF_32: u32 = 0xcc35;
 pub const BLOCKS_OF_16: u32 = 0xcc3a;
 

@@ -13,7 +13,7 @@ pub const WAIT_IDLE: u32 = 0xbf8a_0000;
 /// `global_prefetch_b8 v0, s[0:1] scope:SCOPE_SE` and `v_nop`.
 pub const ENTRY_PREFIX: [u32; 4] = [0xee17_4000, 0x0004_0000, 0, VECTOR_NOP];
 
-/// The upper halves of instructions with a 16-bit immediate.
+/// The upper 16 bits of instructions with a 16-bit immediate.
 pub mod sopp {
     pub const CLAUSE: u32 = 0xbf85;
     pub const SET_BANKS: u32 = 0xbf86;

@@ -1,4 +1,4 @@
-//! Why a rewrite fails or is refused.
+//! The errors of a rewrite, including refusals of code that cannot be patched safely.
 
 use std::collections::TryReserveError;
 use std::fmt;

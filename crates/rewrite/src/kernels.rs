@@ -1,4 +1,4 @@
-//! The kernels: each descriptor with its metadata entry, and the registers that the rewrite adds to both.
+//! Pairs each kernel descriptor with its metadata entry, and raises the register counts in both to cover the patches.
 
 use std::ops::Range;
 

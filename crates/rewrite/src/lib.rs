@@ -1,8 +1,13 @@
-//! Rewrites a linked code object for the processor that it was built for: patches for the faults of gfx1250's A0
-//! stepping, and the prefix that every kernel of version 12.5 must start with.
+//! Rewrites a linked code object for the processor that it was built for. It patches around the errata of gfx1250's A0
+//! stepping in code built for B0, and adds the *entry prefix*, two instructions that every gfx12.5 kernel must start
+//! with.
+//!
+//! A *site* is an instruction that needs a patch. A patch that does not fit in place becomes a jump to a *body*, which
+//! holds the replacement instructions and jumps back. Bodies go into unreachable padding or into the *pool*, a new
+//! segment at the end of the code object. *Scratch registers* are the temporaries that a patch uses.
 //!
 //! The input is copied once, and the copy is analysed and changed one function at a time. No address changes, except
-//! within `.text` by displacement.
+//! within `.text` when the entry prefix is inserted there.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Patches `.text`, one function at a time, so that only the output grows with the size of the code.
+//! Patches `.text` one function at a time, so that the output is the only large allocation that grows with the code.
 
 use crate::analysis::Analysis;
 use crate::analysis::functions::Names;

@@ -1,4 +1,5 @@
-//! What a rewrite did.
+//! The report of a rewrite: the number of sites of each family, how their bodies are reached, and how each kernel got
+//! its entry prefix.
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! ISA names, and the passes that a pair of them selects.
+//! Parses the source and target ISA names, and selects the rewrite passes that the pair needs.
 
 use std::fmt;
 use std::str::FromStr;

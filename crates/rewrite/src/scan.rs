@@ -1,4 +1,4 @@
-//! The one pass that decodes all of `.text`, and makes its survey.
+//! Makes the one pass over all of `.text`, which records the facts that later steps need in a `Survey`.
 
 use crate::Error;
 use crate::analysis::banks::Change;

@@ -1,4 +1,4 @@
-//! Registers for bodies and jumps, and what they add to a kernel's counts.
+//! Allocates temporary registers for patch bodies and jumps, and works out how they raise a kernel's register counts.
 
 use crate::analysis::Analysis;
 use crate::analysis::effects::{SGPR_COUNT, SGPRS, Scalars, VCC_PAIR};

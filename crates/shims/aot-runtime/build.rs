@@ -1,4 +1,4 @@
-//! Without a soname, a program would record the path by which it linked the library.
+//! Gives the library a soname. Without one, a program would record the path by which it linked the library.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -1,4 +1,5 @@
-//! The soname has no version, so that a process can hold the real COMGR too. Threads outlive a call, so it stays loaded.
+//! Sets the linker's options. The soname has no version, so that a process can load the real COMGR too. The library is
+//! never unloaded, because its threads outlive a call.
 
 fn main() {
     let script = concat!("--version-script=", env!("CARGO_MANIFEST_DIR"), "/versions.map");

@@ -1,4 +1,5 @@
-//! The soname is not ROCr's, so that the loader never takes the preloaded library for one that a program asks for.
+//! Gives the library a soname other than ROCr's, so that the dynamic loader never mistakes this preloaded library for
+//! the ROCr that a program asks for.
 
 fn main() {
     let script = concat!("--version-script=", env!("CARGO_MANIFEST_DIR"), "/versions.map");

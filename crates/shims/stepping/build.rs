@@ -1,4 +1,4 @@
-//! Cargo cannot give a library a name with a hyphen, so a link beside it has that name.
+//! Creates the link `libhsa-hotswap.so` beside the library, since Cargo cannot put a hyphen in a library's name.
 
 use std::path::Path;
 use std::{env, io};

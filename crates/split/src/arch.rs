@@ -1,4 +1,5 @@
-//! The names by which packages are grouped. They are text, so that processors newer than this program split too.
+//! Handles the processor and family names by which packages are grouped. They are kept as strings, so that code for
+//! processors newer than this program can be split too.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Recognises the files in which libraries keep kernels or tuning data for one arch.
+//! Recognises *database files*: the files in which libraries such as rocBLAS keep kernels or tuning data for one arch.
 
 use std::str::FromStr;
 use std::sync::LazyLock;

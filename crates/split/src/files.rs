@@ -1,4 +1,4 @@
-//! Reads and writes single files.
+//! Helpers that map, write and copy one file, and that check and resolve paths.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};

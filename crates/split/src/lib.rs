@@ -1,8 +1,11 @@
 //! Splits packages that hold fat binaries into one host package and one package for each GPU.
 //!
+//! The GPU code moves into kpack archives, one for each *arch*: a processor's name, such as `gfx942`. In each binary a
+//! *marker*, a small record that names those archives, replaces the offload bundles.
+//!
 //! [`artifact`] and [`wheel`] differ only in how they lay out their output. Both list the input's files (`scan`),
-//! stream the GPU code into kpack archives (`pack`), rewrite the binaries ([`host`]), and move the finished result
-//! into place (`staging`).
+//! stream the GPU code into kpack archives (`pack`), rewrite the binaries ([`host`]), and move the finished result into
+//! place (`staging`).
 
 mod arch;
 pub mod artifact;

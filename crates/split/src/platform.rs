@@ -1,4 +1,4 @@
-//! Everything that differs between Unix and Windows.
+//! The file operations that differ between Unix and Windows: modes, symbolic links and folder locks.
 
 pub(crate) use imp::*;
 

@@ -1,4 +1,4 @@
-//! Lists the files of an input, in a fixed order, and says what each one is.
+//! Lists an input's files in a fixed order, and classifies each, for example as a fat binary or a database file.
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};

@@ -1,4 +1,4 @@
-//! Builds output in a hidden folder, from where renames move it into place. Runs may share an output folder.
+//! Builds the output in a hidden folder, and then renames it into place. Several runs may share one output folder.
 
 use std::fs::{self, File};
 use std::io;

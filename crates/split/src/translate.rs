@@ -1,6 +1,7 @@
-//! Adds code for processors that the input was never built for.
+//! Adds translated code, during a split, for processors that the input was never built for.
 //!
-//! No hook is in place when that code runs, so its host sees the real GPU. A library that picks by that name is refused.
+//! That code runs without waveport's preloaded library, so the host code sees the real GPU. A library that picks its
+//! kernels by the GPU's name is therefore refused.
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Makes a split binary fat again, with the code of the archives that are installed beside it.
+//! Turns a split binary back into a fat binary, with the code from the archives that are installed beside it.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,4 +1,4 @@
-//! Splits host binaries, and runs them against a stand-in for HIP.
+//! Splits host binaries, and runs them against a mock of HIP.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! The disk cache of translations and rewrites, which every front shares.
+//! The disk cache of translations and rewrites, which the command, the Python package and the C libraries share.
 
 use std::sync::Arc;
 

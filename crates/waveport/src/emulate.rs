@@ -1,4 +1,4 @@
-//! Runs one kernel on the CPU, and stops at mistakes that hardware lets pass.
+//! Runs one kernel on the CPU, and stops at errors in the kernel that hardware would not report.
 
 use anyhow::Context;
 use waveport_emulate::{Device, Fault, FaultKind, Launch, LaunchError};

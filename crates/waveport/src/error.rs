@@ -1,4 +1,4 @@
-//! The one error that every function returns.
+//! The error type that every function of this crate returns.
 
 use std::fmt::{self, Display};
 use std::io;

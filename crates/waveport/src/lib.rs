@@ -1,6 +1,6 @@
 //! Opens AMD GPU code in any container, and inspects, translates, verifies, rewrites or emulates it.
 //!
-//! The `waveport` command, the Python package and the C libraries are fronts of this crate. Each job is a function
+//! The `waveport` command, the Python package and the C libraries are built on this crate. Each job is a function
 //! that takes an [`Input`] and the `Options` of the module of the same name.
 //!
 //! This translates a kernel for an MI300X, and runs the result on the CPU:
@@ -23,7 +23,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Code that cannot be handled faithfully is *refused*, with the instruction and the reason:
+//! Code whose behaviour cannot be preserved is *refused*, with the instruction and the reason:
 //!
 //! ```
 //! use waveport::{Input, Workers, translate};

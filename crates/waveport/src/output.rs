@@ -1,4 +1,4 @@
-//! Where results go: files and folders that appear whole or not at all, or memory.
+//! Stores a job's results in files, in folders or in memory. Files and folders are written completely or not at all.
 
 use std::ffi::OsStr;
 use std::path::{self, Path, PathBuf};

@@ -1,4 +1,4 @@
-//! How a long job tells its caller how far it has come.
+//! The callback through which a long job reports its progress.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 

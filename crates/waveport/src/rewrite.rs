@@ -1,4 +1,4 @@
-//! Patches gfx1250 code for the A0 stepping, and adds entry trampolines.
+//! Patches gfx1250 code for the errata of the A0 stepping, and adds entry trampolines.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! The kernels of an input that a job works on.
+//! Selects, by name, the kernels of an input that a job works on.
 
 use std::collections::HashSet;
 use std::path::Path;

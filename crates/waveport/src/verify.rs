@@ -1,4 +1,4 @@
-//! Runs two builds of the same kernels in the emulator, on made-up inputs, and compares what they write.
+//! Runs two builds of the same kernels in the emulator, on generated inputs, and compares what they write.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Building and calling a kernel library, beside Triton itself and AOTriton's AKS2 files.
+//! Benchmarks building and calling a kernel library, against Triton itself and AOTriton's AKS2 files.
 
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! The emulator on one core, beside the same C compiled for the host.
+//! Benchmarks the emulator on one core, against the same C code compiled for the host.
 
 use std::fs;
 

@@ -1,4 +1,5 @@
-//! What the intercept adds to starting a HIP program and launching its kernels, on the virtual GPU.
+//! Measures the time that the preloaded `libhotswap_intercept.so` adds to a HIP program's start and to its kernel
+//! launches, on the virtual GPU.
 
 use std::fs;
 use std::path::PathBuf;

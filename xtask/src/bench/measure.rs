@@ -1,4 +1,4 @@
-//! The CPU time and memory of a command, with those of the programs that it starts.
+//! Measures the CPU time and memory of a command, including its child processes.
 
 use std::fs;
 use std::process::{Command, Stdio};

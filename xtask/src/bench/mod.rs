@@ -1,4 +1,5 @@
-//! `cargo xtask bench`: measures each command beside its peer, in one run, and writes the figures into the docs.
+//! `cargo xtask bench`: measures each command against its *peer*, a comparable tool or build, in the same run, and
+//! writes the figures into the docs.
 
 mod aot;
 mod emulator;

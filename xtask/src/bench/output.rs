@@ -1,4 +1,4 @@
-//! Translated kernels of the corpus, beside the vendor's builds of them for the target.
+//! Compares translated kernels from published packages with the vendor's own builds of them for the target.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! Puts measured rows into `docs/performance.md`, and draws those that have a goal.
+//! Writes the measured rows into `docs/performance.md`, and plots those that have a goal.
 
 use std::fmt::Write;
 use std::fs;

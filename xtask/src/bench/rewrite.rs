@@ -1,4 +1,4 @@
-//! `rewrite` beside `llvm-objdump`, and on objects far larger than any published one.
+//! Benchmarks `waveport rewrite` against `llvm-objdump`, and on code objects far larger than any published one.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! `split` on Debian's rocSPARSE, beside `zstd` on the same file.
+//! Benchmarks `waveport split` on Debian's rocSPARSE, against `zstd` on the same file.
 
 use std::process::{Command, Stdio};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! How long translation takes: beside compiling the kernel's source, on several cores, and for a whole library.
+//! Measures translation time: against compiling the kernel from source, on several cores, and for a whole library.
 
 use std::fs;
 use std::process::Command;

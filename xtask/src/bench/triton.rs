@@ -1,4 +1,4 @@
-//! The instructions that translated Triton kernels execute, beside Triton's own build for the target.
+//! Counts the instructions that translated Triton kernels execute, against Triton's own build for the target.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! The encodings file, as `tools/reduce_encodings.py` writes it.
+//! Reads the file of LLVM's instruction encodings that `tools/reduce_encodings.py` writes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! A generated static array without duplicates.
+//! Builds a static array of generated Rust expressions, without duplicates.
 
 use std::collections::HashMap;
 use std::fmt::Write;

@@ -1,4 +1,4 @@
-//! Which processors decode each record, and which record wins when several match.
+//! Works out which processors decode each of LLVM's instruction records, and which record wins when several match.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,4 @@
-//! Where each operand's bits are and how they are read.
+//! Generates each operand's *slot*: where its bits are in the instruction, and how they are interpreted.
 
 use anyhow::{Context, Result, bail};
 

@@ -1,4 +1,4 @@
-//! `hotswap_py`: with stock Triton, and with stand-ins for the parts of the frameworks that it changes.
+//! Tests the Python adapters in `hotswap_py`, with stock Triton and with mocks of the framework parts that they patch.
 
 use std::process::Command;
 use std::{env, fs};

@@ -1,4 +1,4 @@
-//! The cache, as `run`, `translate` and `waveport cache` use it.
+//! Tests the translation cache through `waveport run`, `waveport translate` and `waveport cache`.
 
 use std::os::unix::fs::PermissionsExt;
 use std::{fs, thread};

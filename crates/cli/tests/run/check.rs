@@ -1,4 +1,5 @@
-//! The comparison that every translation gets, and that every front translates alike.
+//! Tests the default comparison of each translated kernel with its source. Also tests that the command, the C
+//! interface, Python and the preloaded hook all give the same translation.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

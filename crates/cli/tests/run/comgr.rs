@@ -1,4 +1,4 @@
-//! C programs against the staged `libamd_comgr.so`, its header and its packages.
+//! Builds and runs C programs against the `libamd_comgr.so`, header and package files that `waveport stage` writes.
 
 use std::fs;
 

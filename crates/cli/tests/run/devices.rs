@@ -1,4 +1,4 @@
-//! Other processors than gfx942, and several GPUs at once.
+//! Tests `waveport run` on virtual GPUs other than gfx942, and on several GPUs at once.
 
 use std::env;
 use std::os::unix::fs::symlink;

@@ -1,4 +1,4 @@
-//! `waveport doctor`, which is itself run on the virtual GPU.
+//! Tests `waveport doctor`, by running it on the virtual GPU.
 
 use crate::support::{Ran, Site};
 

@@ -1,4 +1,4 @@
-//! HotSwap's environment variables, and their two rules for a switch.
+//! Tests the environment variables that come from AMD's HotSwap, and its two rules for reading an on/off value.
 
 use std::fs;
 use std::os::unix::fs::symlink;

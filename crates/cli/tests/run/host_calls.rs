@@ -1,4 +1,4 @@
-//! Device `printf`, `assert` and the barrier of a whole grid, through the real device library.
+//! Tests device-side `printf` and `assert`, and the grid-wide barrier, with ROCm's real device library.
 
 use crate::support::{Ran, Site};
 

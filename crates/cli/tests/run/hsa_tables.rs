@@ -1,4 +1,4 @@
-//! The HSA tools' view of ROCr's tables, against ROCr's own headers.
+//! Checks the offsets that waveport's HSA tools use in ROCr's API tables against ROCr's own headers.
 
 use std::fs;
 

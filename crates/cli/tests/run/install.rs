@@ -1,4 +1,4 @@
-//! `waveport install`, and what works from its prefix.
+//! Tests `waveport install`, and that the installed files work without the build folder.
 
 use std::{env, fs};
 

@@ -1,4 +1,4 @@
-//! Programs that were built for gfx1250, on a virtual gfx942.
+//! Tests translation at launch, by running programs that were built for gfx1250 on a virtual gfx942.
 
 use std::fs;
 

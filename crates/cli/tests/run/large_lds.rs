@@ -1,4 +1,4 @@
-//! Kernels that need more LDS than the GPU has.
+//! Tests translated kernels that need more LDS than the GPU has.
 
 use waveport_testkit::triton;
 

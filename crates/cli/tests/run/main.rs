@@ -1,4 +1,4 @@
-//! `waveport run`, with real HIP programs on the real ROCm.
+//! Tests `waveport run` and the C libraries, with real HIP programs on the real ROCm runtime and a virtual GPU.
 
 mod adapters;
 mod aot;

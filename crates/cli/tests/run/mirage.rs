@@ -1,4 +1,4 @@
-//! `waveport stage`, and programs under the tree that it writes.
+//! Tests `waveport stage`, and runs programs with the folder that it writes, as the mirage launcher would.
 
 use std::collections::BTreeSet;
 use std::fs;

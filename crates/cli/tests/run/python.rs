@@ -1,4 +1,4 @@
-//! `import waveport`, whose tests are in Python.
+//! Runs the tests of the `waveport` Python package, which are written in Python.
 
 use std::path::PathBuf;
 use std::{env, fs};

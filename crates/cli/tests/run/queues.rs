@@ -1,4 +1,5 @@
-//! Every kind of queue and of dispatch packet. A stand-in supplies those that this ROCr lacks.
+//! Tests translation at launch with every kind of HSA queue and dispatch packet. A mock library supplies the kinds that
+//! the installed ROCr lacks.
 
 use crate::support::{Ran, Site};
 

@@ -1,4 +1,5 @@
-//! `--ray`: `translate` on a real cluster, and the rest with a stand-in. `cargo xtask ray-check` runs all on a real one.
+//! Tests `--ray`: `translate` on a real Ray cluster, and the other commands with a mock of Ray. `cargo xtask ray-check`
+//! runs them all on a real cluster.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! Occupancy, attributes and the limit of a cooperative launch.
+//! Tests that HIP's occupancy and attribute queries, and its limit on a cooperative launch, follow the translated
+//! kernel.
 
 use crate::support::{Ran, Site};
 

@@ -1,4 +1,5 @@
-//! Each library's host code, fat binaries, data files and compiled code agree on one processor. The GPU is a gfx942.
+//! Tests that each library's host code, fat binaries, data files and run-time compiled code all agree on one source
+//! processor. The virtual GPU is a gfx942.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Split programs, on a HIP that has never heard of kpack.
+//! Runs split programs on a HIP that has no support for kpack archives.
 
 use std::fs;
 

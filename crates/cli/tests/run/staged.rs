@@ -1,4 +1,4 @@
-//! The tree that `waveport stage` writes, and the environment that mirage gives a program.
+//! Test support: sets up the folder that `waveport stage` writes, and the environment that mirage gives a program.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

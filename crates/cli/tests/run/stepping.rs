@@ -1,4 +1,5 @@
-//! Rewriting through the C interface, and at load time. ROCr 6.3.3 has no gfx1250, so a stand-in drives the tool.
+//! Tests gfx1250 rewriting through the C interface and at load time. ROCr 6.3.3 does not support gfx1250, so a mock
+//! runtime drives the HSA tool.
 
 use std::fs;
 use std::process::Command;

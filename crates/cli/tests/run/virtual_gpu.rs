@@ -1,4 +1,4 @@
-//! Programs that were built for the virtual GPU's own processor.
+//! Tests the virtual GPU with programs that were built for its own processor, and so need no translation.
 
 mod memory;
 mod probes;

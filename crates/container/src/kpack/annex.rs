@@ -1,6 +1,6 @@
-//! Bytes that an archive carries for its own consumer, which other readers never see.
+//! The *annex*: extra bytes that a kpack archive can carry for one consumer, and that other readers never see.
 //!
-//! They lie just before the table of contents, followed by their CRC-32, their length as a `u32`, and a magic.
+//! They lie just before the table of contents, followed by their CRC-32, their length as a `u32`, and a magic number.
 
 use std::io;
 

@@ -1,4 +1,4 @@
-//! Finds the split binary that a marker in memory is part of.
+//! Finds the file that is mapped at an address of this process. That leads from a marker in memory to its split binary.
 
 use std::fs;
 

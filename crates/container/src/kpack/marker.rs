@@ -1,4 +1,4 @@
-//! What a split binary holds in place of its bundles.
+//! Reads and writes the marker: the record in a split binary that says where its kpack archives are.
 
 use std::fs;
 use std::io::{self, Read};

@@ -1,4 +1,7 @@
-//! kpack: archives of code objects by key and arch, and the marker by which a split binary names them.
+//! ROCm's kpack format: archives of code objects, indexed by key and *arch* (a GPU target's name, such as `gfx942`).
+//!
+//! A *split binary* is a program or library whose GPU code has been moved into such archives. In place of its offload
+//! bundles it holds a *marker*, a small record that names the archives.
 //!
 //! An archive is a 64-byte header, the stored objects, and a MessagePack table of contents up to the end of the file.
 

@@ -1,4 +1,4 @@
-//! The table of contents as it is stored. Fields are written in this order.
+//! The stored form of a kpack archive's table of contents. Fields are written in the order of their declaration.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Writes an archive as a stream. Threads encode objects side by side, and one writer adds them in a fixed order.
+//! Writes a kpack archive as a stream. Threads compress objects in parallel, and one writer adds them in a fixed order.
 
 use std::borrow::Cow;
 use std::collections::HashMap;

@@ -1,4 +1,5 @@
-//! Growing the file. Linked code holds distances to its data without relocations, so all that is new comes last.
+//! Appends code, symbols and notes to a code object. Linked code reaches its data by PC-relative offsets that have no
+//! relocations, so everything new goes after the existing contents.
 
 use std::ops::Range;
 

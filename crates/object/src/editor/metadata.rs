@@ -1,4 +1,4 @@
-//! Finds the few metadata fields that a rewrite reads or changes, and changes them where they lie.
+//! Finds the few metadata fields that a rewrite reads or changes, and edits them in the encoded note.
 
 use std::ops::Range;
 

@@ -1,7 +1,8 @@
-//! Changes a linked code object in place, and adds code to its end.
+//! Edits a linked code object in place, and appends code to it.
 //!
-//! [`CodeObject`](crate::CodeObject) decodes all metadata and insists on every key. An editor does neither, and knows
-//! where each field lies in the file. New code goes into the *pool*, a segment after all that the input loads.
+//! [`CodeObject`](crate::CodeObject) decodes all metadata and fails if a required key is missing. The editor does
+//! neither, and it records each field's offset in the file. New code goes into the *pool*, a new segment after all the
+//! segments of the input.
 
 mod grow;
 mod metadata;

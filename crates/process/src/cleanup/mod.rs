@@ -1,6 +1,7 @@
-//! Keeps a list of child processes and temporary folders, so that a signal that stops the command leaves none behind.
+//! Tracks child processes and temporary folders, so that a signal that stops the command leaves none behind.
 //!
-//! Nothing is listed until [`watch_signals`] is called. A library never calls it, since its host owns the signals.
+//! Nothing is tracked until [`watch_signals`] is called. A library never calls it, since signals belong to the program
+//! that has loaded the library.
 
 #[cfg(unix)]
 mod signals;

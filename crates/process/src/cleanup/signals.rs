@@ -1,4 +1,4 @@
-//! The thread that cleans up, and then lets the signal end the process.
+//! The thread that cleans up after a signal, and then lets the signal end the process.
 
 #![allow(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! Which bank of 256 VGPRs each operand slot selects.
+//! Tracks which bank of 256 VGPRs each operand slot selects at each instruction, as set by `s_set_vgpr_msb`.
 
 use std::ops::Range;
 

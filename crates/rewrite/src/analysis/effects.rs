@@ -1,4 +1,4 @@
-//! Which registers an instruction reads and writes.
+//! Finds the registers that an instruction reads and writes.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU16, Ordering};

@@ -1,4 +1,4 @@
-//! Cuts `.text` into functions by its symbols.
+//! Divides `.text` into functions by its symbols.
 
 use std::ops::Range;
 

@@ -1,6 +1,6 @@
-//! The control flow of one function, with a node for each instruction, and dataflow over it.
+//! Builds one function's control-flow graph, with a node for each instruction, and solves dataflow problems over it.
 //!
-//! It follows jumps out of the function, so that it sees the bodies of an earlier rewrite.
+//! The graph follows jumps out of the function, so that it includes the patch bodies of an earlier rewrite.
 
 use std::ops::Range;
 

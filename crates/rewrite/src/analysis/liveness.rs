@@ -1,4 +1,4 @@
-//! Which scalar registers can be borrowed at each instruction.
+//! Liveness analysis of scalar registers, which finds those that a patch can borrow at each instruction.
 
 use std::ops::BitOr;
 

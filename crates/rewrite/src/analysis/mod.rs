@@ -1,4 +1,5 @@
-//! What is known of the code: a survey of all of `.text`, and dataflow within the functions that need it.
+//! Analyses the code before it is patched. The *survey* is the result of one quick pass over all of `.text`. Control
+//! flow, liveness and VGPR banks are computed only for the functions that need them.
 
 pub mod banks;
 pub mod effects;

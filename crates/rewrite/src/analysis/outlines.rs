@@ -1,4 +1,5 @@
-//! What the survey needs of each instruction. Compiled code repeats most of its encodings, so few are decoded.
+//! Summarises each instruction for the survey: its size, its traits and the scalar registers that it uses. Compiled
+//! code repeats most of its encodings, so these *outlines* are cached and few instructions are decoded.
 
 use waveport_isa::{Flag, Inst, Operand};
 

@@ -1,4 +1,5 @@
-//! What is known of all of `.text`: a byte for each word, and a few facts about each function.
+//! Holds the result of the pass over all of `.text`: a byte of flags for each word, and a few facts about each
+//! function.
 
 use std::ops::Range;
 

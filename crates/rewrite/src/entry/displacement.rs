@@ -1,4 +1,5 @@
-//! Inserts the prefix into `.text` and shifts what follows. It is all or nothing, and no address outside `.text` changes.
+//! Inserts the entry prefix into `.text` and shifts the code after it. Either every kernel that needs the prefix gets
+//! it this way or none does, and no address outside `.text` changes.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! A stub in the pool: the prefix, and a jump to the kernel's own code.
+//! Adds an entry stub to the pool for each kernel that needs one, and points the kernel descriptor to it. A stub is the
+//! entry prefix followed by a jump to the kernel's own code.
 
 use crate::analysis::effects::SGPR_COUNT;
 use crate::code::Code;

@@ -1,4 +1,5 @@
-//! P7: the `addtid` LDS instructions address M0 + 4 · lane + offset. B0 reads 20 bits of M0, and A0 only 16.
+//! P7: the `addtid` LDS instructions access M0 + 4 · lane + offset. B0 reads 20 bits of M0 and A0 only 16, so the patch
+//! computes the address in a VGPR.
 
 use super::{Change, Site};
 use crate::analysis::banks::{DESTINATION, SECOND};

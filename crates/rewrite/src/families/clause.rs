@@ -1,4 +1,5 @@
-//! P1: a patch can put an illegal member into a clause, and clauses do not affect results. So all of them go.
+//! P1: replaces every `s_clause` with `s_nop`. Another patch could put an illegal instruction into a clause, and
+//! clauses do not affect results.
 
 use super::Change;
 use crate::encode::{NOP, sopp};

@@ -1,4 +1,5 @@
-//! P6: a cluster load with a scalar base runs with its multicast mask, the low half of M0, cleared.
+//! P6: A0 must not multicast, so the patch runs a cluster load that has a scalar base with its multicast mask, the low
+//! 16 bits of M0, cleared.
 
 use super::{Change, Site};
 use crate::encode::{Binary, M0, Unary, inline};

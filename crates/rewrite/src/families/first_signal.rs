@@ -1,5 +1,5 @@
-//! P3: on A0, `s_barrier_signal_isfirst` can give a wrong SCC for the cluster barrier. The other barriers are sound,
-//! and waves are elected by them.
+//! P3: on A0, `s_barrier_signal_isfirst` can give a wrong SCC for the cluster barrier, so it becomes
+//! `s_barrier_signal`. Other barriers are left alone: they work, and kernels use their SCC to elect a wave.
 
 use super::{Change, Site};
 use crate::analysis::effects::SCC;

@@ -1,4 +1,5 @@
-//! A matrix product D = A · B + C, as the three families that split one see it.
+//! Decodes and encodes a WMMA instruction, the matrix product D = A · B + C, for the three families that split one in
+//! two.
 
 use super::Site;
 use crate::analysis::banks::{DESTINATION, FIRST, Mode, SECOND, THIRD, Tuple};

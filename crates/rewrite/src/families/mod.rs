@@ -1,4 +1,7 @@
-//! The families of patches, one in each file, and the plan that they make for a function.
+//! The patch families, one in each file, and the plan of all the changes that they make to one function.
+//!
+//! A *family* finds and patches the sites of one erratum. The labels P1 to P13 follow the order of `Family`. In these
+//! files, a *product* is a WMMA matrix multiplication.
 
 mod addtid;
 mod clause;

@@ -1,5 +1,5 @@
-//! `s_add_pc_i64` corrupts a wave's state on A0, and compilers use it for branches that reach too far for `s_branch`.
-//! It becomes a site without a body, whose way back leads to the target.
+//! `s_add_pc_i64` corrupts a wave's state on A0, and compilers use it for branches that are too far for `s_branch`. The
+//! patch has an empty body, and its jump back goes to the branch's target.
 
 use super::{Change, Site};
 use crate::code::Flow;

@@ -1,5 +1,5 @@
-//! P11: the prefix of a scaled product has a third source that is unused but read. Zero there looks like `s0`, and
-//! stalls the scalar unit.
+//! P11: the scale prefix of a scaled WMMA has a third source, which is unused but still read. A zero in that field
+//! encodes `s0` and stalls the scalar unit, so the patch sets it to `v0`.
 
 use super::{Change, Site};
 

@@ -1,5 +1,5 @@
-//! P5: the low half of a tensor load's first shape register is a mask of workgroups to multicast to. A mask other than
-//! zero hangs A0. On B0 it must be zero outside a cluster.
+//! P5: clears a tensor load's multicast mask, which is the low 16 bits of its first shape register and names the
+//! workgroups to multicast to. A non-zero mask hangs A0. On B0 the mask must be zero outside a cluster.
 
 use super::{Change, Plan, Site};
 use crate::Family;

@@ -1,4 +1,5 @@
-//! P4: on A0, an LDS instruction with two addresses corrupts LDS unless they are aligned. Each becomes two.
+//! P4: on A0, an LDS instruction with two addresses corrupts LDS unless they are aligned. The patch replaces it with
+//! two instructions that have one address each.
 
 use super::{Change, Site};
 use crate::analysis::banks::{BANK_SIZE, DESTINATION, FIRST, Mode, SECOND, THIRD, Tuple};

@@ -1,5 +1,6 @@
-//! P13: with the clamp bit, three conversions on B0 mean UE5M3, an unsigned float of 5 exponent and 3 fraction bits.
-//! A0 ignores the bit and computes E4M3. The bodies use integer arithmetic for normal values, and leave VCC alone.
+//! P13: on B0, the clamp bit makes three FP8 conversions use UE5M3, an unsigned float with 5 exponent and 3 fraction
+//! bits. A0 ignores the bit and computes E4M3. The patches convert in software, with integer arithmetic for normal
+//! values, and leave VCC unchanged.
 
 use super::{Change, Site};
 use crate::analysis::banks::{DESTINATION, FIRST, Mode, SECOND};
@@ -9,7 +10,7 @@ use crate::encode::{LITERAL, LITERAL64, Valu};
 use crate::error::Reason;
 use crate::scratch::Scratch;
 
-/// The upper halves of `v_cvt_pk_fp8_f32`, `v_cvt_sr_fp8_f32` and `v_cvt_f32_fp8`.
+/// The upper 16 bits of `v_cvt_pk_fp8_f32`, `v_cvt_sr_fp8_f32` and `v_cvt_f32_fp8`.
 const PACK: u32 = 0xd769;
 const STOCHASTIC: u32 = 0xd76b;
 const UNPACK: u32 = 0xd5ec;
@@ -17,7 +18,7 @@ const CLAMP: u32 = 1 << 15;
 /// What the first source field holds in the DPP forms.
 const DPP_MARKERS: [u32; 3] = [0xe9, 0xea, 0xfa];
 
-/// A single has 20 more bits of fraction, and an exponent that is greater by 112.
+/// An f32 has 20 more bits of fraction than UE5M3, and an exponent that is greater by 112.
 const DROPPED_BITS: u32 = 20;
 const REBIAS: u32 = 112 << 23;
 const NAN_CODE: u32 = 0xff;

@@ -1,6 +1,6 @@
-//! P12: a vector instruction that writes a register of a matrix product, or reads its result, must come some slots
-//! after it. Code for B0 leaves up to 4, which is too few only after a product of integers. Wherever one of the two
-//! instructions is in a body, the rewriter has to leave them itself.
+//! P12: pads WMMA hazards with `v_nop`. A vector instruction that writes one of a WMMA's registers, or reads its
+//! result, must come some issue slots after it. Code for B0 leaves up to 4, which is too few only after an integer
+//! WMMA. Where either instruction is in a patch body, the rewriter must add the slots itself.
 
 use std::collections::BTreeMap;
 

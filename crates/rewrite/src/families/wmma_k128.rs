@@ -1,4 +1,4 @@
-//! P8: A0 lacks the FP8 and BF8 products with K = 128. Each becomes two with K = 64.
+//! P8: A0 lacks the FP8 and BF8 WMMA instructions with K = 128. The patch replaces each with two that have K = 64.
 
 use super::matrix::{self, NEGATIONS, Product, REUSE_HINTS};
 use super::{Change, Site};
@@ -6,7 +6,7 @@ use crate::analysis::banks::Tuple;
 use crate::body::Body;
 use crate::error::Reason;
 
-/// Four with singles as results, and then four with halves.
+/// The first of eight opcodes: four with f32 results, and then four with f16 results.
 const FIRST_OPCODE: u32 = 0x80;
 const TO_K64: u64 = 0x16 << 16;
 const OPCODE_BITS: u64 = 0xffff << 16;

@@ -1,4 +1,4 @@
-//! P9: A0 lacks the FP4 product with 32 rows. It becomes two with 16, which share B.
+//! P9: A0 lacks the FP4 WMMA with 32 rows. The patch replaces it with two that have 16 rows and share the B operand.
 
 use super::matrix::{self, MIXED, NEGATIONS, Product};
 use super::{Change, Site};

@@ -1,5 +1,5 @@
-//! P10: A0 lacks the product with a scale for every 16 elements. It becomes two with a scale for every 32, each with
-//! one half of every block of A zeroed.
+//! P10: A0 lacks the WMMA with one scale for every 16 elements. The patch replaces it with two that have one scale for
+//! every 32. Each of them runs with a different half of every block of A set to zero.
 
 use waveport_isa::{Field, Operand as Decoded};
 

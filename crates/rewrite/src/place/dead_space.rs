@@ -1,4 +1,5 @@
-//! The words that control never reaches: padding, sleds, the tails of sites and spare words of the pool.
+//! Tracks *dead space*, the words that control never reaches and that can hold new code: padding, unreachable runs of
+//! `s_nop`, the leftover words of replaced instructions, and spare words in the pool.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,5 @@
-//! Bodies in the part of the pool that `s_branch` does not reach. The way there and the way back are chosen apart.
+//! Places bodies in the part of the pool that `s_branch` cannot reach. The route to a body and the route back are
+//! chosen separately.
 
 use super::gateways::Gateway;
 use super::{Placing, Stretch, pairs};

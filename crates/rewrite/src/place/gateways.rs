@@ -1,8 +1,8 @@
-//! Gateways that many sites share, with one pair of registers and no search.
+//! Gateways that many sites share. They need only one SGPR pair, and no search for the body at run time.
 //!
-//! A site is `s_get_pc_i64` and an `s_branch` to the gateway, which adds a constant to the pair and jumps there. So each
-//! site lands on a word of its own in the pool, which branches to its body. The landing words of many gateways
-//! interleave in a zone.
+//! A site becomes `s_get_pc_i64` and an `s_branch` to the gateway, which adds a constant to that PC and jumps to the
+//! sum. So each site lands on a word of its own in the pool, which branches to its body. The landing words of many
+//! gateways interleave in one area of the pool, a *zone*.
 
 use super::{Placing, Stretch, pairs};
 use crate::Error;

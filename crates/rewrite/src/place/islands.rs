@@ -1,5 +1,5 @@
-//! Chains of `s_branch` through dead words, for jumps that have no registers or no room. They are routed last, when
-//! all dead words are known.
+//! Routes a jump as a chain of `s_branch` instructions through dead words, when it has no registers or no room for a
+//! long jump. The chains are routed last, when all dead words are known.
 
 use super::Failure;
 use super::dead_space::DeadSpace;

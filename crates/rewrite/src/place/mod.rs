@@ -1,4 +1,9 @@
-//! Finds a place for each body, and a route from its site and back. Nothing else moves, unless a jump needs the room.
+//! Finds a place for each patch body, and a route from its site to the body and back. No other code moves, unless a
+//! jump needs the room.
+//!
+//! A body within range is reached by `s_branch`. Any other needs a *long jump* through an SGPR pair. If the site is too
+//! small for one, it branches to a *gateway*, a long jump in unreachable space nearby. The last resort is a chain of
+//! *islands*: unreachable words that each hold one `s_branch`.
 
 mod dead_space;
 mod far;

@@ -1,4 +1,5 @@
-//! Making room for a long jump: merging adjacent sites, and moving their neighbours into the body.
+//! Makes room for a long jump by merging adjacent sites and moving neighbouring instructions into the body. The run of
+//! instructions that one jump replaces is a *stretch*.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Names and bytes that cannot be rewritten.
+//! Tests that invalid ISA names and malformed code objects give errors.
 
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_DYNSYM, SHT_RELA, SHT_SYMTAB};

@@ -1,5 +1,6 @@
-//! The kernels of `cases/`. Their headers give the request, and patterns that LLVM's listing of the output must or must
-//! not have. A pattern matches whole lines: ` ; ` separates instructions, `?` is a number and `*` is any text.
+//! Rewrites the kernels in `cases/`. Each file's header gives the request, and patterns that LLVM's disassembly of the
+//! output must or must not contain. A pattern matches whole lines: ` ; ` separates instructions, `?` is a number and
+//! `*` is any text.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,4 @@
-//! The entry prefix, by displacement and by stubs.
+//! Tests both ways to add the entry prefix: inserting it into `.text`, and adding a stub.
 
 use waveport_rewrite::{Entry, Error, Options};
 use waveport_target::Processor;

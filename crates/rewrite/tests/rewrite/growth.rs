@@ -1,4 +1,4 @@
-//! Register counts, the metadata note and the layout of the file.
+//! Tests how a rewrite raises register counts, and grows the metadata note and the file.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

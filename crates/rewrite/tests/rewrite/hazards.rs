@@ -1,4 +1,4 @@
-//! The slots between a matrix product and a vector instruction that uses its registers.
+//! Tests the `v_nop` padding between a WMMA and a vector instruction that uses its registers.
 
 use waveport_emulate::Erratum::{self, CoExecution};
 use waveport_rewrite::Family;

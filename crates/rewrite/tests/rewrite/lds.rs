@@ -1,4 +1,4 @@
-//! Two-address and `addtid` accesses, and the VGPR banks.
+//! Tests the patches for two-address and `addtid` LDS instructions, and their handling of VGPR banks.
 
 use waveport_emulate::Erratum;
 use waveport_rewrite::Family;

@@ -1,4 +1,5 @@
-//! Rewrites assembled kernels, and runs the input on B0 and the output on A0. LLVM's tools read the outputs.
+//! Rewrites assembled kernels, then runs each input on an emulated B0 and its output on an emulated A0. LLVM's tools
+//! check that the outputs are readable.
 
 mod bad_input;
 mod cases;

@@ -1,4 +1,4 @@
-//! Multicast masks, barriers and clauses, and the scratch SGPRs that their patches need.
+//! Tests the patches for multicast masks, barriers and clauses, and the temporary SGPRs that they need.
 
 use waveport_emulate::Erratum;
 use waveport_rewrite::{Family, Options};

@@ -1,4 +1,4 @@
-//! Where bodies go, and how they are reached.
+//! Tests where patch bodies are placed, and the jumps that reach them.
 
 use waveport_emulate::Erratum;
 use waveport_rewrite::{Family, Routes};

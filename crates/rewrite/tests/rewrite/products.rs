@@ -1,4 +1,5 @@
-//! The matrix products that A0 lacks. Their inputs make every sum exact, so splitting one may not change a bit.
+//! Tests the patches for the WMMA instructions that A0 lacks. The inputs make every sum exact, so splitting an
+//! instruction in two must not change any bit of the result.
 
 use rand::Rng;
 use waveport_emulate::Erratum;

@@ -1,4 +1,5 @@
-//! Seeded kernels that mix sites with branches, loops and full register files. `WAVEPORT_REWRITE_SEEDS` runs more.
+//! Tests seeded random kernels that mix patch sites with branches, loops and full register files.
+//! `WAVEPORT_REWRITE_SEEDS` runs more seeds.
 
 use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;

@@ -1,4 +1,4 @@
-//! Test kernels. Each takes one buffer, reads its first 16 KiB and writes above that.
+//! Builds and runs the test kernels. Each takes one buffer, reads its first 16 KiB and writes above that.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! The patched UE5M3 conversions, against the format's definition in doubles.
+//! Compares the patched UE5M3 conversions with the format's definition, computed in f64.
 
 use waveport_emulate::Erratum;
 use waveport_rewrite::Options;
@@ -35,7 +35,7 @@ fn stochastic(value: f32, seed: u32) -> u32 {
     }
 }
 
-/// Every value of the format and every midpoint, each with its neighbours among the singles, and the special values.
+/// Every value of the format and every midpoint, each with its f32 neighbours, and the special values.
 fn boundaries() -> Vec<u32> {
     let points = (0..=NAN_CODE).flat_map(|code| [value_of(code), (value_of(code) + value_of(code + 1)) / 2.0]);
     let near = points.flat_map(|point| (-2..=2).map(move |step| (point as f32).to_bits().saturating_add_signed(step)));

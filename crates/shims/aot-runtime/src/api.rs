@@ -1,4 +1,4 @@
-//! The exported functions. Each `unsafe` block rests on the contract in the crate's documentation.
+//! The exported C functions. Each `unsafe` block relies on the safety contract in the crate's documentation.
 
 #![allow(unsafe_code)]
 

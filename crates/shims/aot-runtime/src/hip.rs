@@ -1,4 +1,4 @@
-//! The part of HIP that the library calls, found at run time.
+//! Bindings to the HIP functions that this library calls. They are looked up at run time.
 
 #![allow(unsafe_code)]
 

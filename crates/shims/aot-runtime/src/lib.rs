@@ -1,4 +1,6 @@
-//! `libwaveport_aot`: picks, loads and launches a kernel library's images. The headers in `include` document it.
+//! `libwaveport_aot`, the runtime for kernel libraries that `waveport aot` builds. For each call it picks an *image*
+//! (one compiled code object of the kernel) from the GPU's *pack* (the archive of images for one target), loads it and
+//! launches it through HIP. The headers in `include` document the interface.
 //!
 //! # Safety
 //!

@@ -1,4 +1,5 @@
-//! A library's packs, and the images that each device has loaded. A launch of a loaded image takes no lock.
+//! Holds a kernel library's open packs, and the images that each device has loaded. Launching a loaded image takes no
+//! lock.
 
 use std::ffi::{CString, c_int};
 use std::fs::{self, File};

@@ -1,4 +1,4 @@
-//! Errors, and how they reach C.
+//! Turns errors and panics into C status codes, and keeps the last error's message.
 
 use std::cell::RefCell;
 use std::ffi::{CString, c_char};

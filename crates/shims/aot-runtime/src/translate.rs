@@ -1,4 +1,4 @@
-//! An image for a device that has no pack, through the user's cache of translations.
+//! Translates another target's image for a device that has no pack of its own, through the user's translation cache.
 
 use waveport::Workers;
 use waveport::pipeline::{Pipeline, Request, TranslationCache};

@@ -1,4 +1,4 @@
-//! Statuses, strings and panics, between C's form and Rust's.
+//! Converts statuses and strings between C and Rust, and keeps panics from unwinding into C.
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;

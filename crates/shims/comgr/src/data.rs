@@ -1,4 +1,5 @@
-//! Data objects. Where the process has a real COMGR they are its own, since HIP passes them to its other functions.
+//! COMGR's data objects. If the process has a real COMGR, that library creates them, since HIP also passes them to
+//! functions that only it implements.
 
 use std::ffi::{CString, c_char};
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Every symbol, with its version. What waveport does not implement is passed on to the real COMGR.
+//! Exports every symbol with its version. Functions that waveport does not implement are forwarded to the real COMGR.
 
 use waveport_forward::{Real, export, forward};
 

@@ -1,4 +1,5 @@
-//! Objects that C holds by number, so that a wrong or stale handle is only an error.
+//! Tables of the objects that C refers to by numeric handle, so that a wrong or stale handle gives an error, not a
+//! crash.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,9 +1,10 @@
-//! `libamd_comgr.so`: the C interface to translation and rewriting. `include/amd_comgr/amd_comgr.h` documents it.
+//! `libamd_comgr.so`: the C interface to translation and rewriting, under the name of ROCm's code object manager
+//! (COMGR). `include/amd_comgr/amd_comgr.h` documents it.
 //!
 //! # Safety
 //!
 //! In every function, a pointer is null or valid as the header describes it, and a string ends with a NUL. Each
-//! `unsafe` block rests on that.
+//! `unsafe` block relies on that.
 
 #![expect(unsafe_code, reason = "speaks COMGR's C interface")]
 

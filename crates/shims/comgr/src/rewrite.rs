@@ -1,4 +1,4 @@
-//! The two entry points of rewriting.
+//! The two C functions that rewrite a code object for another stepping, with and without options.
 
 use std::ffi::c_char;
 

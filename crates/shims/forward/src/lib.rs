@@ -1,6 +1,7 @@
-//! Lets a library take the file name of one of ROCm's, and pass calls on to the one that it hides.
+//! Lets one of waveport's libraries take the file name of a ROCm library, and forward calls to the real library that it
+//! hides.
 //!
-//! A symbol's version must be a node of a version script that the library is linked with.
+//! Each symbol version must be a node in a version script that the library is linked with.
 
 #![expect(unsafe_code, reason = "speaks to the dynamic loader")]
 

@@ -1,4 +1,4 @@
-//! Finds the library that the program would have used, had ours not taken its name.
+//! Finds the real ROCm library: the one that the program would have loaded if waveport's had not taken its name.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;

@@ -1,4 +1,4 @@
-//! The GPUs as ROCr will see them. Code is chosen before it starts, so it cannot be asked.
+//! Lists the GPUs as ROCr will see them. Code has to be chosen before ROCr starts, so ROCr itself cannot be asked.
 
 use std::fs;
 use std::io::{self, ErrorKind};

@@ -1,4 +1,4 @@
-//! The files of libraries: their contents, and the names that users know them by.
+//! Maps a library's file into memory, and derives the short name that users know it by, such as `rocblas`.
 
 use std::fs::File;
 use std::io;

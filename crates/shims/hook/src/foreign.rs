@@ -1,4 +1,4 @@
-//! A foreign code object, its placeholder, and the translation of its kernels.
+//! Holds a foreign code object together with its placeholder, and translates its kernels one at a time.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -1,4 +1,5 @@
-//! What the user has asked to be told of each decision: lines on standard error, a log of JSON, and refused objects.
+//! Records each choice of code and each kernel's outcome, if the user asks for that: as lines on standard error, as a
+//! JSON log, and as copies of refused code objects.
 
 use std::fs::File;
 use std::io::Write;

@@ -1,8 +1,10 @@
-//! Preloaded under stock ROCm, runs code that was built for another processor.
+//! The *hook*, `libhotswap_intercept.so`. Preloaded into a program on stock ROCm, it runs *foreign* code: GPU code that
+//! was built for another processor, the *source*.
 //!
-//! The runtimes are never shown foreign code. They load a *placeholder* in its place, which has its data and its kernels'
-//! metadata, but whose kernels trap. The tool in `hsa` sees every dispatch packet, translates a placeholder's kernel at its
-//! first, and points the packet to the translation, which reaches the data in the placeholder.
+//! HIP and ROCr never see foreign code. They load a *placeholder code object* instead, which has the original's data
+//! and kernel metadata, but whose kernels trap. The HSA tool in `hsa` sees every dispatch packet. It translates a
+//! placeholder's kernel at its first dispatch, and points the packet to the translation, which uses the placeholder's
+//! data. A kernel that cannot be translated correctly is *refused*, and is never run.
 
 mod cards;
 mod files;

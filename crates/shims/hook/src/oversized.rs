@@ -1,7 +1,8 @@
-//! Gets launches past HIP that ask for more dynamic LDS than the GPU has.
+//! Lets a launch that asks for more dynamic LDS than the GPU has pass HIP's check.
 //!
-//! HIP is given a ticket in place of the size, and writes that to the packet, also when it replays a graph. Tickets are
-//! odd sizes just under the GPU's limit. A launch that really asks for one gets more than it needs, which is only slow.
+//! HIP is given a small substitute size (`ticket`), and writes it to the dispatch packet, also when it replays a graph.
+//! The HSA tool maps it back to the real size (`redeem`). The substitutes are odd sizes just under the GPU's limit. A
+//! launch that really asks for one of them gets more LDS than it needs, which costs only speed.
 
 use std::sync::Mutex;
 
@@ -9,7 +10,7 @@ use crate::lock;
 
 const MAX_TICKETS: usize = 1024;
 
-/// By ticket.
+/// The real sizes. The one at index `i` has the substitute size `limit - 1 - 2 * i`.
 static SIZES: Mutex<Vec<u32>> = Mutex::new(Vec::new());
 
 pub fn ticket(bytes: u32, limit: u32) -> Option<u32> {

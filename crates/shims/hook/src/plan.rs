@@ -1,4 +1,4 @@
-//! Decides what becomes of one bundle on each GPU, given the library that it belongs to.
+//! Decides, for one offload bundle and each GPU, which entry is used and how, given the library that holds the bundle.
 
 use std::sync::Arc;
 

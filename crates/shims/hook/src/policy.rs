@@ -1,4 +1,4 @@
-//! Decides which code each GPU gets.
+//! Decides which processor's code each GPU runs, and which processor is reported to host code.
 
 use std::env;
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! What a runtime gets in place of code that some GPU cannot run as it is.
+//! Builds the offload bundle that a runtime gets in place of code that some GPU cannot run as it is.
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Messages, and the list of what became of each kernel.
+//! Prints the hook's messages, and the list of each kernel's outcome when the program exits.
 
 use std::process;
 use std::sync::{Mutex, OnceLock};

@@ -1,4 +1,4 @@
-//! The sources that the user has asked for: `WAVEPORT_SOURCE=gfx90a,rocblas=gfx942`.
+//! Parses the source processors that the user has asked for, as in `WAVEPORT_SOURCE=gfx90a,rocblas=gfx942`.
 
 use anyhow::{Context, Result};
 use waveport_process::settings::text;

@@ -1,4 +1,4 @@
-//! The machine code that stands in a placeholder for each kernel and device function.
+//! The trap instructions that replace each kernel and device function in a placeholder code object.
 
 use waveport_target::{Generation, Processor};
 

@@ -1,4 +1,4 @@
-//! The runtime's functions as they were before the tool replaced any.
+//! Saves ROCr's original API tables so that a tool can call them, and installs the tool's replacement functions.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};

@@ -1,4 +1,4 @@
-//! Finds where an image ends, since HIP's functions take only its start.
+//! Finds the size of a code object or offload bundle in memory, since HIP's functions take only its start address.
 
 use std::slice;
 

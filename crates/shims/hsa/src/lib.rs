@@ -1,4 +1,5 @@
-//! What waveport's HSA tools share. Each library has its own copy of the state, so two tools can stand in one chain.
+//! The code that waveport's *HSA tools* share. Those are the libraries that ROCr starts in `hsa_init`, and that replace
+//! functions in its API tables. Each library links its own copy of this state, so two tools can be chained.
 
 #![expect(unsafe_code, reason = "speaks HSA's C interface")]
 

@@ -1,4 +1,4 @@
-//! Remembers what each code object reader holds, since its handle does not tell.
+//! Records the bytes behind each HSA code object reader, since they cannot be got from its handle.
 
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};

@@ -1,4 +1,4 @@
-//! Messages on standard error, and copies of refused objects.
+//! Logs errors, and saves copies of refused code objects.
 
 use std::env;
 use std::fmt::Display;

@@ -1,4 +1,4 @@
-//! Where each function lies in ROCr's tables, as a byte offset. A test compares these with ROCr's headers.
+//! The byte offset of each function in ROCr's API tables. A test compares these with ROCr's headers.
 
 /// Defines a constant for each slot, and a list of the offsets with the names of their fields.
 macro_rules! slots {

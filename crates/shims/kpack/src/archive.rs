@@ -1,4 +1,4 @@
-//! The functions on one archive.
+//! The C functions that open, query and read one kpack archive.
 
 use std::ffi::{CString, c_char, c_void};
 use std::path::Path;

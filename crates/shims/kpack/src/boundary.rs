@@ -1,4 +1,4 @@
-//! Strings, results and files, between C's form and Rust's.
+//! Converts strings, paths and results between C and Rust, and maps files into memory.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, OsStr, c_char, c_void};

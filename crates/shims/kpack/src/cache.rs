@@ -1,4 +1,4 @@
-//! The functions that load a split binary's code.
+//! The C functions that load a split binary's code objects through a cache of open archives.
 
 use std::ffi::{c_char, c_void};
 use std::slice;

@@ -1,4 +1,4 @@
-//! `kpack_error_t`.
+//! The status codes of `kpack_error_t`, and the guard that keeps panics from reaching C.
 
 use std::io;
 use std::panic::{self, AssertUnwindSafe};

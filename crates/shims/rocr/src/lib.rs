@@ -1,5 +1,7 @@
-//! The `libhsa-runtime64.so` of a staged tree. mirage insists on that file, preloads it, and puts its folder first on
-//! `LD_LIBRARY_PATH`, where it hides the ROCr of a wheel. So it passes every call to the program's own ROCr.
+//! The `libhsa-runtime64.so` that `waveport stage` writes. It forwards every call to the program's own ROCr.
+//!
+//! The mirage launcher requires a file of this name, preloads it, and puts its folder first on `LD_LIBRARY_PATH`, where
+//! it hides the ROCr that a Python wheel brings.
 
 use waveport_forward::{Real, forward};
 

@@ -1,4 +1,5 @@
-//! `libhsa-hotswap.so`: an HSA tool that gives each code object the rewrite that `route` picks for it.
+//! `libhsa-hotswap.so`: an HSA tool that rewrites gfx12.5 code objects as ROCr loads them, with patches for the GPU's
+//! stepping and with entry trampolines. The `route` module picks the rewrite for each code object.
 
 #![expect(unsafe_code, reason = "speaks HSA's C interface")]
 

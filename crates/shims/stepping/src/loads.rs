@@ -1,4 +1,4 @@
-//! The three ways in which an object gets into an executable.
+//! Wraps the three HSA functions that load a code object into an executable, so that they load the rewritten one.
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;

@@ -1,4 +1,4 @@
-//! Turns a route into a request to the library, which rewrites through the disk cache.
+//! Performs the rewrite that `route` has picked, through the `waveport` crate and its disk cache.
 
 use std::sync::LazyLock;
 

@@ -1,7 +1,7 @@
-//! The runtime's handles to memory, and the addresses at which the GPU reaches it.
+//! Tracks the runtime's handles to memory allocations, and the GPU addresses at which they are mapped.
 //!
-//! Most allocations have an address for life. With virtual memory management an allocation has none, and the runtime
-//! maps parts of it wherever it likes, through a second handle.
+//! Most allocations keep one address until they are freed. With virtual memory management an allocation has none, and
+//! the runtime maps parts of it at addresses of its choice, through a second handle.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

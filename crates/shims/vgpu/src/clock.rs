@@ -1,4 +1,4 @@
-//! The GPU's clock, which is the system's.
+//! The virtual GPU's timestamp counter, which reads the system clock.
 
 use rustix::time::{ClockId, clock_gettime};
 

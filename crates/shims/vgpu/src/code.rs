@@ -1,7 +1,7 @@
-//! Finds the kernel that a packet points to, from the GPU's memory alone.
+//! Finds the kernel that a dispatch packet points to, using only the contents of GPU memory.
 //!
 //! ROCr's loader copies a code object's segments, which hold its ELF header and dynamic symbols but no section table.
-//! ROCr's own copy kernels are a bare descriptor and its code.
+//! ROCr's own copy kernels have no ELF file at all, only a kernel descriptor and code.
 
 use std::collections::HashMap;
 use std::ffi::CStr;

@@ -1,4 +1,4 @@
-//! Counts executed instructions, which stand in for time when kernels are tuned on a virtual GPU.
+//! Counts executed instructions. Tuning on a virtual GPU uses this count in place of time.
 
 #![expect(unsafe_code, reason = "exports a C function")]
 

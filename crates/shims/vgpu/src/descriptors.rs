@@ -1,4 +1,4 @@
-//! The file descriptors that a program passes.
+//! Borrows the file descriptors that a program passes to the driver.
 
 #![expect(unsafe_code, reason = "takes descriptors from C")]
 

@@ -1,4 +1,4 @@
-//! The driver's state in this process, and the thread that plays the GPU.
+//! Holds the emulated driver's state in this process, and starts the thread that acts as the GPU.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;

@@ -1,6 +1,6 @@
-//! The functions of libdrm that ROCr calls. The real ones would follow our handles.
+//! Replaces the libdrm functions that ROCr calls, since the real ones would dereference the virtual GPU's handles.
 //!
-//! A device's handle points to its model. A buffer's handle is the number of an allocation that has no address.
+//! A device handle points to the GPU's `Model`. A buffer handle is the number of an allocation that has no address.
 
 #![expect(unsafe_code, reason = "stands in for functions of libdrm")]
 

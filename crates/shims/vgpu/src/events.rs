@@ -1,4 +1,4 @@
-//! The events on which the runtime's threads sleep.
+//! Emulates KFD events, on which the runtime's threads sleep until the GPU signals them.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,7 +1,7 @@
 //! Warns when a run ends and none of its processes has launched a kernel, as when a framework falls back to the CPU.
 //!
-//! `waveport run` leaves an empty file open in the program that it becomes. Any process of the run marks that file at
-//! a launch, and the first process looks at it as it exits.
+//! `waveport run` leaves an empty file open when it executes the program. Any process of the run marks that file when
+//! it launches a kernel, and the first process checks the mark as it exits.
 
 #![expect(unsafe_code, reason = "runs as the library is loaded, and as the process exits")]
 

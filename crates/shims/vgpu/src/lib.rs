@@ -1,7 +1,8 @@
-//! Virtual GPUs under the real ROCm. It stands in for the kernel driver, and runs dispatches in the emulator.
+//! Virtual GPUs for the real ROCm runtime. This preloaded library replaces the Linux GPU driver, and runs each dispatch
+//! in the emulator.
 //!
-//! ROCr links its driver library statically, so the seam is the C library: `interpose` answers for the driver's
-//! files, `ioctl` serves its calls, and `queue` is the packet processor.
+//! ROCr links its driver library statically, so calls are intercepted at the C library: `interpose` emulates the
+//! driver's files, `ioctl` serves its ioctls, and `queue` is the AQL packet processor.
 
 mod allocations;
 mod buffer;

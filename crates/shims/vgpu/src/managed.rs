@@ -1,7 +1,7 @@
-//! Managed memory, which the driver calls SVM: the program's own pages, at the same address on the GPU.
+//! Emulates managed memory, which the driver calls SVM: the program's own pages, at the same address on the GPU.
 //!
-//! XNACK is off, so a kernel reaches only the pages to which the runtime has given a GPU access, until they are
-//! unmapped. Pages never move, so advice is only remembered.
+//! XNACK is off, so a kernel can reach a page only after the runtime has given a GPU access to it, and until it is
+//! unmapped. Pages never migrate, so memory advice is stored but has no effect.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

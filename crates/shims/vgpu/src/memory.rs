@@ -1,4 +1,5 @@
-//! The address space that all the GPUs share. Each region of it is memory of this process, lent to the emulator.
+//! The address space that all the virtual GPUs share. Each region is memory of this process that the emulator may
+//! access.
 
 #![expect(unsafe_code, reason = "lends memory that the program shares")]
 

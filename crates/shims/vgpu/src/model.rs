@@ -1,4 +1,4 @@
-//! Which GPUs are shown.
+//! Reads the list of virtual GPUs to show, and gives each its identity: target, topology node and PCI id.
 
 use std::ffi::CStr;
 use std::fs::File;

@@ -1,4 +1,4 @@
-//! The packet processor. A queue's packets run one after another, as if each had its barrier bit set.
+//! The AQL packet processor. A queue's packets run one after another, as if each had its barrier bit set.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 

@@ -1,4 +1,4 @@
-//! Ends the program when the GPU cannot go on.
+//! Ends the program with a message when the virtual GPU cannot continue, as after a fault or an unsupported request.
 
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};

@@ -1,6 +1,6 @@
-//! The GPU's own mapping of buffers. The runtime's mapping may be unreadable, or go away first.
+//! Maps buffers a second time for the virtual GPU, since the runtime's mapping may be unreadable or be unmapped first.
 //!
-//! It uses system calls, because our `mmap` and `munmap` may take the lock that its callers hold.
+//! It makes system calls directly, because this library's `mmap` and `munmap` may take a lock that the caller holds.
 
 #![expect(unsafe_code, reason = "maps memory that the program shares")]
 

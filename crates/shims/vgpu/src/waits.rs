@@ -1,6 +1,6 @@
-//! Lets the program's threads sleep while they wait for the GPU.
+//! Makes the program's threads sleep while they wait for the GPU.
 //!
-//! HIP asks ROCr to spin. That would take a core from the emulator, or half of it on a machine with few.
+//! HIP asks ROCr to spin. That would take a core from the emulator, or half its CPU time on a machine with few cores.
 
 #![expect(unsafe_code, reason = "stands in for a function of ROCr")]
 

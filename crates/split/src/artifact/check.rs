@@ -1,4 +1,4 @@
-//! Proves a finished split against its input, reading the output as the runtime would.
+//! Verifies a finished split against its input, reading the output as the runtime would.
 
 use super::compare::{check_code, check_host, check_item, check_manifest, open_archives};
 use super::stale::Stale;

@@ -1,4 +1,4 @@
-//! `artifact_manifest.txt`: the folders of an artifact, one on each line.
+//! Reads and writes `artifact_manifest.txt`, which lists an artifact's prefixes, one on each line.
 
 use std::collections::HashSet;
 use std::path::Path;

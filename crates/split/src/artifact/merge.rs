@@ -1,4 +1,4 @@
-//! Copies several shards' parts into one folder. Every path of every part arrives there.
+//! Merges the parts from several shards into one folder. The result has every path of every part.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;

@@ -1,4 +1,7 @@
-//! Splits an artifact of TheRock's build into `NAME_generic` and one `NAME_ARCH` for each arch.
+//! Splits an artifact of TheRock, ROCm's build system, into `NAME_generic` and one `NAME_ARCH` for each arch.
+//!
+//! Each of those output folders is a *part*. A *prefix* is a folder that the artifact's manifest lists. A *shard* is
+//! the split output of one build, when several builds each cover some of the GPUs.
 
 mod check;
 mod compare;

@@ -1,4 +1,4 @@
-//! Gathers the parts that several builds have split into one generic artifact, and one for each group of GPUs.
+//! Merges the split outputs of several builds into one generic artifact, and one artifact for each group of GPUs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -1,6 +1,7 @@
-//! Finds what an earlier split of an artifact has left in the output folder, and the present input does not give.
+//! Finds stale files: those that an earlier split left in the output folder, and that the present input does not
+//! produce.
 //!
-//! A host binary names its archives only by path, so it would run an old archive's kernels.
+//! A host binary names its archives only by path, so it would run the kernels of a stale archive.
 
 use std::collections::BTreeSet;
 use std::fs;

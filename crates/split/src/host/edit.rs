@@ -1,4 +1,4 @@
-//! Changes to a file that are applied while it is copied, so that a large binary is never held in memory.
+//! Records edits to a file and applies them while the file is copied, so that a large binary is never held in memory.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};

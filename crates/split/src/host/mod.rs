@@ -1,8 +1,9 @@
-//! Host binaries: reads their wrappers, and exchanges their bundles for a marker, or back.
+//! Replaces a host binary's offload bundles with a kpack marker, or puts them back.
 //!
-//! A HIP binary registers one wrapper for each translation unit. A fat wrapper points at a bundle. A split one points
-//! at the marker, and holds the index of the bundle that it pointed at. The marker takes the place, the address and
-//! the section header of the bundles, so no section is added and no code or data moves.
+//! A HIP binary registers one *wrapper*, a small struct that points to GPU code, for each translation unit. In a fat
+//! binary the wrapper points at a bundle. In a split binary it points at the marker, and holds the index of its former
+//! bundle. The marker takes over the bundles' file position, address and section header, so no section is added and no
+//! code or data moves.
 
 mod edit;
 mod elf;

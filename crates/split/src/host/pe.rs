@@ -1,7 +1,7 @@
-//! Reads and rewrites a PE32+ file.
+//! Reads and rewrites a Windows PE32+ host binary.
 //!
-//! Windows allows no gap between sections, so the marker's section keeps the bundles' size in memory. Only its
-//! start comes from the file.
+//! Windows allows no gap between sections, so the marker's section keeps the bundles' size in memory. Only the start of
+//! that section is stored in the file.
 
 use std::io::{self, Write};
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Writes one wheel, with its `RECORD`. The same members give the same bytes.
+//! Writes one wheel, with its `RECORD` file. The same members always give the same bytes.
 
 use std::collections::BTreeMap;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! The names and requirements that tie the host wheel and the device wheels together.
+//! Generates the package names and requirements that tie the host wheel and the device wheels together.
 
 use std::fs;
 use std::path::Path;

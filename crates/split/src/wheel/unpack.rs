@@ -1,4 +1,4 @@
-//! Unpacks a wheel that may hold anything.
+//! Unpacks a wheel, treating its contents as untrusted.
 
 use std::io::{self, Cursor, Read};
 use std::path::Path;

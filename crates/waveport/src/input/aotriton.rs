@@ -1,4 +1,5 @@
-//! AOTriton's files as inputs: AKS2 files, and the zips that hold one for each variant of a kernel.
+//! Reads AOTriton's files as inputs: AKS2 files, and the zip archives that hold one AKS2 file for each variant of a
+//! kernel.
 
 use std::io::{Cursor, Read};
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! An input, and the code objects in it.
+//! Opens an input, which is any file or folder that holds AMD GPU code, and lists the code objects in it.
 
 mod aotriton;
 mod file;

@@ -1,6 +1,6 @@
-//! Compiles kernels, and lets none through that the emulator finds to differ from its source.
+//! Compiles kernels, and compares each with its source in the emulator.
 //!
-//! A kernel that differs is compiled again with no optimisation. If it still differs, it is refused.
+//! A kernel whose results differ is compiled again without optimisation. If they still differ, the kernel is refused.
 
 use std::collections::{HashMap, HashSet};
 

@@ -1,6 +1,7 @@
-//! The steps from one code object to another processor's. Every front translates through [`Pipeline::run`].
+//! The pipeline that translates one code object for another processor: cache look-up, compilation, and comparison with
+//! the source. The command, the Python package and the C libraries all translate through [`Pipeline::run`].
 //!
-//! Most callers want [`translate`](crate::translate()), which does this for each code object of an input.
+//! Most callers want [`translate`](crate::translate()), which runs it for each code object of an input.
 
 mod checked;
 mod ray;
@@ -105,7 +106,7 @@ impl Translated {
     }
 }
 
-/// The text that every front shows for a refused kernel.
+/// The text that the command, Python and the C libraries all show for a refused kernel.
 pub fn describe_refusal(refusal: &Refusal, from: Processor, to: Processor) -> String {
     let name = short_name(refusal.kernel.as_deref().unwrap_or_default());
     let location = refusal.location.as_ref().map(|location| format!("\n  at {location}")).unwrap_or_default();

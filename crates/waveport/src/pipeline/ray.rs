@@ -1,4 +1,4 @@
-//! Compiles and checks a request as a task of a Ray cluster: what is sent, and what a node does with it.
+//! Runs a translation request as a task on a Ray cluster. This module holds both the sending side and the node's side.
 
 use std::collections::HashMap;
 use std::io::{BufRead, Read, Write};

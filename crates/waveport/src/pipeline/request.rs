@@ -1,4 +1,4 @@
-//! What is wanted from one code object.
+//! A translation request, which names one code object, the kernels to translate, the target and the options.
 
 use std::io;
 use std::path::Path;

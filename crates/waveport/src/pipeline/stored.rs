@@ -1,4 +1,4 @@
-//! Translations in the disk cache. A hit starts no LLVM program.
+//! Stores translations in the disk cache, and looks them up. A cache hit starts no LLVM program.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! Where translations run.
+//! Runs translations on this machine's threads or on a Ray cluster.
 
 use std::num::NonZero;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! A few images of flash attention against NumPy. `cargo xtask aot-sweep` checks the whole default set.
+//! Compares a few builds of flash attention with NumPy. `cargo xtask aot-sweep` checks the whole default set.
 
 use super::{Project, repository};
 

@@ -1,4 +1,4 @@
-//! `waveport aot build`, and the files that it writes.
+//! Tests `waveport aot build` and the files that it writes.
 
 use std::fs;
 

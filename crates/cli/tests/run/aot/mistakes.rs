@@ -1,4 +1,4 @@
-//! What is said about a mistake in a manifest.
+//! Tests the error messages for mistakes in a kernel library's manifest.
 
 use super::Project;
 

@@ -1,4 +1,4 @@
-//! `waveport aot`, with stock Triton, and its runtime on the real HIP.
+//! Tests `waveport aot` with stock Triton, and its runtime library on the real HIP.
 
 mod attention;
 mod build;

@@ -1,4 +1,4 @@
-//! Calls from C, C++ and Python.
+//! Tests calls to a kernel library from C, C++ and Python.
 
 use std::fs;
 

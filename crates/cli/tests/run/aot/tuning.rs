@@ -1,4 +1,4 @@
-//! Reading and writing tuning databases.
+//! Tests how `waveport aot` reads and writes tuning databases.
 
 use waveport_aot_pack::{Arguments, Call, Element, Kernel};
 

@@ -1,4 +1,4 @@
-//! Runs each page's commands, as a reader would.
+//! Runs the commands on each page of the docs, as a reader would.
 
 use std::os::unix::fs::symlink;
 use std::{env, fs};

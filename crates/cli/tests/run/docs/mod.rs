@@ -1,4 +1,4 @@
-//! The manual against the product. `CONTRIBUTING.md` gives the rules that pages follow.
+//! Checks the docs against the product. `CONTRIBUTING.md` gives the rules that pages follow.
 
 mod commands;
 mod references;

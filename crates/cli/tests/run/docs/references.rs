@@ -1,4 +1,4 @@
-//! What pages name must exist: other pages, options and environment variables.
+//! Checks that the pages, options and environment variables that the docs name all exist.
 
 use std::collections::BTreeSet;
 use std::fs;

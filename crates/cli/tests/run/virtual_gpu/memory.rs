@@ -1,4 +1,5 @@
-//! The kinds of memory beyond `hipMalloc`'s.
+//! Tests the virtual GPU with memory other than `hipMalloc`'s: mapped, pooled, pitched, managed, shared and image
+//! memory.
 
 use crate::support::Site;
 

@@ -1,4 +1,4 @@
-//! How programs find the virtual GPU, and the warning when they do not use it.
+//! Tests how programs discover the virtual GPU, and the warning for a run that launches no kernel on it.
 
 use std::os::unix::process::ExitStatusExt;
 

@@ -1,4 +1,5 @@
-//! The host's part of flash attention. Every check is made and every image loaded before the first launch.
+//! The host side of flash attention's forward and backward passes. A pass makes all its checks and loads all its code
+//! objects before its first launch.
 
 mod params;
 

@@ -1,4 +1,4 @@
-//! The structs of `flash.h`, and the checks that turn them into the kernels' values.
+//! Defines the structs of `flash.h`, validates them, and turns them into kernel arguments.
 
 use std::fmt::Display;
 

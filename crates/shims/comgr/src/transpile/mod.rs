@@ -1,4 +1,4 @@
-//! The three entry points of translation, and the checks of their arguments.
+//! The three C functions that translate a code object, and the checks of their arguments.
 
 mod job;
 mod options;

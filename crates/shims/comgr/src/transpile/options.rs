@@ -1,4 +1,4 @@
-//! The two structures of options, and what they ask for.
+//! Reads the two versions of the C struct of translation options.
 
 use std::ffi::{OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;

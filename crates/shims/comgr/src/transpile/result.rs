@@ -1,4 +1,4 @@
-//! What became of a translation, and the functions through which C reads that.
+//! The result of a translation, and the C functions that query it.
 
 use std::ffi::c_void;
 

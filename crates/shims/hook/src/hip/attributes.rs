@@ -1,4 +1,5 @@
-//! Tells the registers, scratch and LDS of a kernel's translation.
+//! Makes HIP's attribute queries report the registers, scratch and LDS of a kernel's translation, not of its
+//! placeholder.
 
 use std::ffi::c_int;
 

@@ -1,4 +1,5 @@
-//! Judges a cooperative launch by the translation, since a grid that the GPU cannot hold at once would never finish.
+//! Checks a cooperative launch against the translated kernel's occupancy, since a grid that does not fit on the GPU all
+//! at once would never finish.
 
 use std::ffi::{c_int, c_uint};
 use std::slice;

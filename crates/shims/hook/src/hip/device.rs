@@ -1,5 +1,5 @@
-//! Shows host code the names, version and wave size of the processor whose code it runs. The limits stay the real GPU's,
-//! unless the user asks for the source's LDS size.
+//! Wraps HIP's device queries, so that host code sees the names, version and wave size of its kernels' source
+//! processor. The limits remain the real GPU's, unless the user asks for the source's LDS size.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_int};

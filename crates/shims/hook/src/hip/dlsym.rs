@@ -1,4 +1,4 @@
-//! Gives our functions to programs that open HIP privately, as Triton does.
+//! Wraps `dlsym`, so that programs that open HIP with `dlopen`, as Triton does, also get this library's wrappers.
 //!
 //! `hipGetProcAddress` calls `dlsym`, so it needs no wrapper of its own.
 

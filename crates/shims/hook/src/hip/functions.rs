@@ -1,4 +1,4 @@
-//! Follows each way to get a handle for a kernel, so that later calls can tell which code it belongs to.
+//! Wraps each HIP function that gives a handle for a kernel, and records which code the handle belongs to.
 
 use std::ffi::{c_char, c_uint};
 use std::ptr;

@@ -1,4 +1,5 @@
-//! What HIP has been given in place of each fat binary, module and library, and the handles of their kernels.
+//! Keeps the replacement code that HIP was given for each fat binary, module and library, and maps kernel handles to
+//! it.
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};

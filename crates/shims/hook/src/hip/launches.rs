@@ -1,4 +1,4 @@
-//! Stands in for each of HIP's ways to launch a kernel.
+//! Wraps each HIP function that launches a kernel.
 
 use std::ffi::{c_int, c_uint};
 use std::slice;

@@ -1,4 +1,4 @@
-//! Lets a kernel that is translated ask for as much dynamic LDS as its own processor has.
+//! Lets a launch of a translated kernel ask for as much dynamic LDS as the kernel's source processor has.
 
 use std::ffi::{c_int, c_uint};
 

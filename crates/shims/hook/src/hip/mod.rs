@@ -1,4 +1,4 @@
-//! Stands in for those of HIP's functions that load code, launch it, or describe the device.
+//! Wraps the HIP functions that load code, launch kernels or describe the device.
 
 #![expect(unsafe_code, reason = "speaks HIP's C interface")]
 

@@ -1,4 +1,5 @@
-//! Gives HIP code that is labelled for its GPUs, since it turns foreign code away before any HSA tool sees it.
+//! Wraps HIP's functions that load code, and passes HIP replacements that are labelled for its GPUs. HIP would
+//! otherwise reject foreign code before any HSA tool sees it.
 
 use std::ffi::{CStr, OsStr, c_char, c_uint};
 use std::os::unix::ffi::OsStrExt;

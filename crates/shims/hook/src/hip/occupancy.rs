@@ -1,6 +1,6 @@
-//! Answers occupancy queries for the translation, whose registers and LDS differ from the source's.
+//! Answers occupancy queries for the translated kernel, whose registers and LDS differ from the source's.
 //!
-//! HIP is asked about the placeholder first, so that it judges the arguments.
+//! HIP is asked about the placeholder first, so that HIP validates the arguments.
 
 use std::ffi::{c_int, c_uint};
 

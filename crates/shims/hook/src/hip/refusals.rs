@@ -1,4 +1,4 @@
-//! Turns a refused kernel into a HIP error from the call that launched it.
+//! Makes a HIP launch call return an error if the translator refuses its kernel.
 
 use std::ffi::c_uint;
 use std::ptr;

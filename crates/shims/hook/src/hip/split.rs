@@ -1,4 +1,4 @@
-//! Reads a split binary's code from its kpack archives, for a HIP that may never have heard of them.
+//! Reads a split binary's code from its kpack archives, since the HIP in use may not support kpack.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;

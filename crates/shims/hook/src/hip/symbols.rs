@@ -1,4 +1,4 @@
-//! Finds the runtimes' own functions, behind ours of the same names.
+//! Finds the real HIP and ROCr functions that this library's wrappers hide.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};

@@ -1,7 +1,7 @@
-//! The translation that a launch of a kernel will run, for the calls that describe a kernel before its launch.
+//! Finds the translation that a kernel's launch will run, for the HIP calls that describe a kernel before its launch.
 //!
-//! HIP is asked about a copy of it, which is loaded as a module of its own and never launched. So each answer follows the
-//! rules of the HIP in use.
+//! A copy of the translation is loaded as a module of its own and never launched. HIP is asked about that copy, so each
+//! answer follows the rules of the HIP version in use.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};

@@ -1,7 +1,7 @@
-//! Keeps the packets that wait in an intercepted queue within what ROCr 7.2 can hand to a tool.
+//! Limits the packets that wait in an intercepted queue, so that they cannot overflow a buffer in ROCr 7.2.
 //!
-//! A batch that runs round the end of the ring is first copied to a buffer of 256 packets, with no check of its size.
-//! Long batches build up whenever the hardware queue is full, so their writers are held back at the end of the ring.
+//! ROCr copies a batch that wraps round the end of the ring to a buffer of 256 packets, without checking its size. Long
+//! batches build up whenever the hardware queue is full, so this module makes writers wait at the end of the ring.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU16, Ordering};

@@ -1,7 +1,7 @@
-//! `hsa_amd_counted_queue_acquire`, which shares a few hardware queues among many users.
+//! Replaces `hsa_amd_counted_queue_acquire`, which shares a few hardware queues among many users.
 //!
-//! ROCr makes its pool's queues where no tool sees them. So this is a pool of intercepted queues with the same rules,
-//! except that users of one queue get the same handle.
+//! ROCr creates the queues of its own pool where no tool can intercept them. So this module keeps a pool of intercepted
+//! queues with the same rules, except that the users of one queue all get the same handle.
 
 use std::ffi::c_void;
 use std::ptr;

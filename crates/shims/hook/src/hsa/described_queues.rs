@@ -1,7 +1,7 @@
-//! `hsa_amd_queue_create`, which makes a queue for each of several descriptors.
+//! Replaces `hsa_amd_queue_create`, which creates a queue for each of several queue descriptors.
 //!
-//! ROCr can intercept only a queue that it makes from the arguments of `hsa_queue_create`. So the rest of a descriptor is
-//! applied afterwards, and the ring lies in system memory wherever it was asked for.
+//! ROCr can intercept only a queue that it creates from the arguments of `hsa_queue_create`. So a descriptor's other
+//! settings are applied afterwards, and the ring is always in system memory, whatever the descriptor asks for.
 
 use std::ffi::c_void;
 use std::{ptr, slice};

@@ -1,4 +1,5 @@
-//! Follows placeholders into executables. A program that uses HSA alone has its code adapted here, once its GPU is known.
+//! Records where placeholders are loaded in HSA executables. If a program uses HSA without HIP, its foreign code is
+//! replaced here, since this is where its GPU becomes known.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! Makes one queue whose packets this tool sees before the GPU does.
+//! Creates one intercepted queue: a queue whose packets this tool sees before the GPU does.
 
 use std::ffi::c_void;
 use std::ptr;

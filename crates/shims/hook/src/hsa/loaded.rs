@@ -1,4 +1,4 @@
-//! A placeholder on a GPU, and the translations of those of its kernels that have been launched.
+//! Holds a placeholder that is loaded on a GPU, and the translations of those of its kernels that have been launched.
 
 use std::collections::HashMap;
 use std::ffi::CString;

@@ -1,4 +1,5 @@
-//! The HSA tool, which ROCr starts inside `hsa_init`.
+//! The HSA tool: the part of this library that ROCr starts inside `hsa_init`, and that replaces entries in ROCr's API
+//! tables to see code object loads and queue packets.
 
 #![expect(unsafe_code, reason = "speaks HSA's C interface")]
 

@@ -1,4 +1,5 @@
-//! Sees every packet on its way to the GPU, whichever call or graph wrote it.
+//! Inspects every AQL packet on its way to the GPU, whichever call or graph wrote it, and redirects a dispatch of a
+//! placeholder's kernel to its translation.
 
 use std::borrow::Cow;
 use std::ffi::c_void;

@@ -1,4 +1,4 @@
-//! Each GPU's memory for the LDS that it lacks.
+//! Allocates the pool of global memory on each GPU that backs LDS for kernels that need more LDS than the GPU has.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;

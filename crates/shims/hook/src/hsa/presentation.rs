@@ -1,6 +1,7 @@
-//! Gives HSA's queries the presented processor's name and wave size.
+//! Makes HSA's queries return the name and wave size of the processor that is presented in place of the real GPU.
 //!
-//! HIP and OpenCL ask through the same table. They get the truth, since they compile their own kernels for it.
+//! HIP and OpenCL call through the same API table. They get the real values, since they compile their own kernels for
+//! the real GPU.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr;

@@ -1,4 +1,4 @@
-//! An HSA queue, as the runtime lays it out.
+//! The memory layout of `hsa_queue_t`.
 
 use std::ffi::c_void;
 

@@ -1,4 +1,4 @@
-//! The questions about a queue, and the end of the runtime, which concern every kind of queue.
+//! Wraps the queries about a queue, and `hsa_shut_down`. Both apply to every kind of intercepted queue.
 
 use super::api::{self, INVALID_ARGUMENT, SUCCESS, Status};
 use super::queue::Queue;

@@ -1,4 +1,5 @@
-//! Makes every queue of the program an intercepted one, since foreign code can be loaded at any time.
+//! Wraps queue creation so that every queue of the program is intercepted, since foreign code can be loaded at any
+//! time.
 
 use std::ffi::c_void;
 

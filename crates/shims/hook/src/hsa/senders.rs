@@ -1,7 +1,7 @@
-//! Tells each launch whether its own packets were refused.
+//! Matches packets to the launch calls that wrote them, so that a refused kernel fails the right call.
 //!
-//! Streams share hardware queues, and the thread that rings a doorbell is shown every packet that is ready. So a
-//! packet belongs to the launch that reserved its place.
+//! Streams share hardware queues, and the thread that rings a doorbell is shown every packet that is ready, not only
+//! its own. So a packet is attributed to the launch that reserved its slot in the ring.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! Finds the library on whose behalf HIP is being called.
+//! Walks the stack to find the library on whose behalf HIP is being called.
 
 #![expect(unsafe_code, reason = "speaks to the unwinder")]
 

@@ -1,4 +1,4 @@
-//! What a library's file tells of its kernels, and of the libraries that it uses.
+//! Reads from a library's file which processors it has GPU code for, and which other libraries it uses.
 
 use std::path::Path;
 

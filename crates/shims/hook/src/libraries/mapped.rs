@@ -1,4 +1,4 @@
-//! The dynamic loader's list of libraries. `dladdr` is not used, since it searches a library's every symbol.
+//! Looks up libraries in the dynamic loader's list. It avoids `dladdr`, which searches all of a library's symbols.
 
 #![expect(unsafe_code, reason = "speaks to the dynamic loader")]
 

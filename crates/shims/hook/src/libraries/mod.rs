@@ -1,7 +1,7 @@
-//! Gives each library of the process, and the program itself, one source processor for each GPU.
+//! Chooses one source processor per GPU for each library in the process, and for the program itself.
 //!
-//! Its fat binaries, the files that it loads and the device that its host code is shown must all agree on that
-//! processor. So the choice is made once, from everything that the library has.
+//! A library's fat binaries, the files that it loads and the device that its host code sees must all agree on that
+//! processor. So the choice is made once, from all the code and data files that the library has.
 
 mod callers;
 mod contents;

@@ -98,7 +98,7 @@ impl Pool {
     pub fn new(file: File) -> Self {
         Self {
             file: file.into(),
-            // Each process starts elsewhere, so that a stale ticket finds nothing in one that reuses a process id.
+            // Each process starts elsewhere, so a stale IPC handle finds nothing in one that reuses a process id.
             next_offset: (1 + clock::now() % (1 << 40)) * PAGE,
             next_foreign_offset: FOREIGN_OFFSETS.start,
             used: BTreeMap::new(),

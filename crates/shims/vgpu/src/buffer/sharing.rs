@@ -1,7 +1,8 @@
-//! Shares buffers between processes, as DMA-BUF descriptors and as IPC tickets.
+//! Shares buffers between processes, as DMA-BUF file descriptors and as IPC handles (`Ticket`).
 //!
-//! Both lead to the owner's file and a buffer's header in it. Every user but the owner claims the buffer by locking
-//! one byte of that header. The kernel drops the lock with the last descriptor, and the owner keeps a claimed buffer.
+//! Both identify the owning process's file and a buffer's header in it. Every other process that uses the buffer claims
+//! it by locking one byte of that header, and the owner keeps a buffer while it is claimed. Linux drops the lock when
+//! the last file descriptor is closed.
 
 use std::ffi::c_int;
 use std::fs::{self, File};
@@ -56,7 +57,7 @@ impl Pool {
         self.open(&own_path(&exported), rustix::fs::tell(exported)?)
     }
 
-    /// The runtime's `flags` travel with the ticket.
+    /// The runtime's `flags` are stored in the buffer's header, for the process that opens the IPC handle.
     pub fn issue_ticket(&mut self, buffer: &Arc<Buffer>, flags: u32) -> io::Result<Ticket> {
         self.publish(buffer)?;
         buffer.file.write_all_at(&flags.to_ne_bytes(), buffer.header() + IPC_FLAGS)?;

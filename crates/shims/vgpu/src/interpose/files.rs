@@ -1,4 +1,5 @@
-//! The functions that take a path. They open the driver's devices, and find its other files in `sysfs`'s folder.
+//! Wraps the C library's functions that take a path. The wrappers open the driver's device files themselves, and
+//! redirect its other paths to the folder that the `sysfs` module makes.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint, c_void};
 use std::fs::File;

@@ -1,7 +1,7 @@
-//! The program's mappings: managed pages end with theirs, another process's buffer lies in its own file, and the
-//! runtime's reservations are aligned.
+//! Wraps `mmap` and `munmap`. The wrappers forget managed pages that are unmapped, map another process's buffer from
+//! that process's file, and align the runtime's address reservations.
 //!
-//! These make system calls, because allocators call them before `dlsym` can be used.
+//! They make system calls directly, because allocators call them before `dlsym` can be used.
 
 use std::ffi::{c_int, c_long, c_void};
 use std::os::fd::AsRawFd;

@@ -1,6 +1,7 @@
-//! The C library's functions through which programs reach the driver. Calls about anything else are passed on.
+//! Wraps the C library's functions through which programs reach the GPU driver. Calls that do not concern the driver
+//! are passed on to the C library.
 //!
-//! `open` and `ioctl` are variadic, which the platform's calling convention passes like any other argument.
+//! `open` and `ioctl` are variadic, but the platform's calling convention passes variadic arguments like any others.
 
 #![expect(unsafe_code, reason = "stands in for functions of the C library")]
 

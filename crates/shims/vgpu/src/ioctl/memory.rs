@@ -1,4 +1,4 @@
-//! The driver's calls about memory.
+//! Serves the KFD ioctls that allocate, map and share memory.
 
 use std::ffi::{c_int, c_void};
 use std::io;

@@ -1,4 +1,5 @@
-//! The driver's calls. Each structure is the start of the one in `kfd_ioctl.h`, whose size varies by version.
+//! Serves the ioctls of KFD, the compute driver. Each struct here is only the first part of its counterpart in
+//! `kfd_ioctl.h`, whose size varies by version.
 
 #![expect(unsafe_code, reason = "reads and writes the runtime's C structures")]
 

@@ -1,4 +1,5 @@
-//! The kernel module and each GPU's card, which rocminfo and rocm_smi read. A virtual card has no sensors.
+//! Generates the sysfs files of the Linux driver module and of each GPU's card, which `rocminfo` and `rocm_smi` read. A
+//! virtual card has no sensors.
 
 use super::Tree;
 use crate::model::{self, MEMORY_BYTES, PCI_VENDOR};

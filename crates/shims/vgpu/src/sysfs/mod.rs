@@ -1,6 +1,7 @@
-//! The driver's files in `/sys` and `/dev/dri`. They lie in a real folder, so that every way of looking at them works.
+//! Provides the driver's files under `/sys` and `/dev/dri`. They are written to a real folder, so that every kind of
+//! file access works on them.
 //!
-//! The folder is named after its contents. All of a user's runs with the same GPUs share it, and it stays.
+//! The folder is named after its contents. All of a user's runs with the same GPUs share it, and it is not deleted.
 
 mod cards;
 mod topology;

@@ -1,4 +1,4 @@
-//! The compute driver's topology: node 0 is the host, and the others are the GPUs.
+//! Generates KFD's topology files, in which node 0 is the host and the other nodes are the GPUs.
 
 use super::Tree;
 use crate::model::{self, MEMORY_BYTES, Model, PCI_VENDOR};

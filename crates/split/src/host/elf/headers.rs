@@ -1,4 +1,4 @@
-//! The changes to relocations and section headers that splitting and its reverse both make.
+//! Updates ELF relocations and section headers, for both splitting and unsplitting.
 
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{I64, LittleEndian as LE, U64};

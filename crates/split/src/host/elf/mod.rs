@@ -1,4 +1,4 @@
-//! Reads a linked ELF file.
+//! Parses a linked ELF host binary. The submodules remove its offload bundles and put them back.
 
 mod headers;
 mod refill;

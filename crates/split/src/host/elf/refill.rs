@@ -1,4 +1,4 @@
-//! Puts bundles back into the addresses that a split freed, by growing the marker's segment.
+//! Puts offload bundles back at the addresses that a split freed, by growing the segment that holds the marker.
 
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
-//! Finds room for one more program header.
+//! Makes room for one more ELF program header, which is needed because cutting pages out of a segment splits it in two.
 //!
-//! Cutting pages out of a segment makes it two. The table must grow where it is: GNU `strip` and `patchelf` expect it
-//! after the ELF header, and old kernels assume that the first segment maps it. What follows it is only for the
-//! loader, which finds it through headers. So those sections slide up, over one that moves next to the marker.
+//! The table must grow in place: GNU `strip` and `patchelf` expect it after the ELF header, and old Linux kernels
+//! assume that the first segment maps it. The sections after it are only for the dynamic loader, which finds them
+//! through headers. So they shift up by one entry. If no free space follows them, one of them moves next to the marker.
 
 use std::ops::Range;
 
