@@ -1,4 +1,4 @@
-//! Loads, stores and atomics, in every address space.
+//! Executes loads, stores and atomics, in every address space.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Where LDS and scratch lie among flat addresses.
+//! Defines the apertures: the ranges of flat addresses that map to LDS and scratch.
 
 pub const SHARED_BASE: u64 = 0x1000_0000_0000_0000;
 pub const PRIVATE_BASE: u64 = 0x2000_0000_0000_0000;

@@ -1,4 +1,4 @@
-//! The new value that an atomic leaves in memory.
+//! Computes the new value that an atomic leaves in memory.
 
 use waveport_lift::ir::{Atomic, Float, Int, Type};
 
@@ -38,8 +38,8 @@ pub fn apply(atomic: Atomic, ty: Type, old: u64, a: u64, b: u64) -> u64 {
     new & ty.ones()
 }
 
-/// A single has over twice a bfloat's precision, so rounding a sum twice gives the same as rounding it once. A NaN
-/// from bfloat operands has a zero low half, and passes unchanged.
+/// An f32 has over twice a bf16's precision, so rounding a sum twice gives the same as rounding it once. A NaN
+/// from bf16 operands has a zero low half, and passes unchanged.
 fn round_to_bfloat(single: u64) -> u64 {
     (single + 0x7fff + (single >> 16 & 1)) >> 16
 }

@@ -1,4 +1,4 @@
-//! The barriers of a workgroup and of a whole dispatch.
+//! Implements the workgroup barrier, and the dispatch-wide barrier of global wave sync (GWS).
 
 use std::cell::Cell;
 

@@ -1,4 +1,4 @@
-//! Cluster loads. No workgroup runs in a cluster here, so each is the global load of the same size.
+//! Runs each cluster load as the global load of the same size, since the emulator puts no workgroup in a cluster.
 
 use waveport_isa::{Decoder, Inst};
 

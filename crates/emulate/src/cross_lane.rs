@@ -1,4 +1,4 @@
-//! Moves dwords between lanes.
+//! Executes the operations that move dwords between lanes: permutes, swizzles and DPP.
 
 use crate::registers::{BLOCK, MAX_BLOCKS, Registers, Row, Slot, lanes_of};
 

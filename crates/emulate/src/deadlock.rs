@@ -1,4 +1,4 @@
-//! Proves that no resident wave can get any further.
+//! Detects deadlock, by proving that no resident wave can make progress.
 //!
 //! A wave that comes back to the same registers at the same instruction, while memory has not changed, will go round
 //! that loop for ever. A long computation never repeats its state, so it is never mistaken for one.

@@ -1,4 +1,4 @@
-//! The emulated GPU.
+//! Defines the emulated GPU, which allocates buffers, loads code objects and launches kernels.
 
 use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;

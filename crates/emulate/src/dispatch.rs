@@ -1,4 +1,4 @@
-//! What the runtime sets up for a launch: the kernarg segment, the AQL packet and the queue.
+//! Builds what a runtime sets up for a launch: the kernarg segment, the AQL dispatch packet and the queue.
 
 use waveport_object::Kernel;
 

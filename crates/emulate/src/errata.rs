@@ -1,6 +1,7 @@
-//! The faults of gfx1250's A0 stepping. Each is a check in front of an instruction's own steps.
+//! Detects code that would hit an erratum of gfx1250's A0 stepping. Each check runs just before its instruction.
 //!
-//! Instructions are recognised by their names and their IR, so that nothing is shared with the rewriter that this tests.
+//! Instructions are recognised by their names and their IR, so that no code is shared with the rewriter that this
+//! tests.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The faults of gfx1250's A0 stepping, by name. `errata` finds them.
+//! Names the errata of gfx1250's A0 stepping. The `errata` module detects them.
 
 /// What goes wrong on A0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,4 +1,4 @@
-//! Why a launch stopped, and where.
+//! Defines a fault: the reason why a launch stopped, with the wave and the instruction at which it did.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,4 +1,4 @@
-//! The seeded contents of storage that nothing has written yet.
+//! Generates the seeded pseudo-random contents of uninitialised registers and memory.
 
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};

@@ -1,4 +1,5 @@
-//! Moves the results that another processor may give otherwise, to show how far they carry.
+//! Perturbs the results that may differ between processors (approximate instructions, matrix products and NaN bits), so
+//! that a caller can measure how much they affect a kernel's output.
 
 use waveport_lift::ir::{Float, Type};
 
@@ -13,7 +14,7 @@ pub struct Jitter(pub u64);
 
 impl Jitter {
     pub const MATRIX_EXPONENT: i32 = -16;
-    /// For a product of doubles.
+    /// For an f64 product.
     pub const DOUBLE_MATRIX_EXPONENT: i32 = -45;
 
     /// An independent jitter for one instruction or lane, with the same bit 0.

@@ -1,4 +1,4 @@
-//! Runs a pure operation in every lane. Common operations get a loop of their own, which the compiler vectorises.
+//! Runs an ALU operation in every lane. Common operations get a loop of their own, which the compiler vectorises.
 
 use waveport_lift::ir::{Float, Int, Predicate, Type};
 

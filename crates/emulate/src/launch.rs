@@ -1,4 +1,4 @@
-//! What a caller asks for, and whether the kernel and its processor allow it.
+//! Defines a launch's parameters, and checks them against the limits of the kernel and its processor.
 
 use waveport_object::Kernel;
 use waveport_target::Processor;

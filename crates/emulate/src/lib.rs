@@ -1,6 +1,10 @@
-//! Runs AMDGPU kernels on the CPU, and faults on mistakes that hardware lets pass.
+//! Runs AMDGPU kernels on the CPU, and faults on mistakes that hardware lets pass, such as a missing `s_waitcnt`.
 //!
 //! A [`Device`] owns the memory. Load a code object into it, allocate buffers, and [launch](Device::launch) a kernel.
+//!
+//! Each instruction is lifted to wave IR (`waveport_lift::ir`), which is then interpreted. Waves run one at a time,
+//! each for a time slice that this crate calls a *turn*. Storage that nothing has written holds *garbage*:
+//! pseudo-random bytes from the device's seed.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! The state that all waves of a dispatch share.
+//! Holds the state that all waves of a dispatch share, and the counts of executed instructions.
 
 use crate::dispatch::Dispatch;
 use crate::garbage::Garbage;

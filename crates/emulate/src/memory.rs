@@ -1,4 +1,4 @@
-//! Global memory: separate regions with unmapped space between them.
+//! Implements global memory as separate regions with unmapped space between them, so that a stray access faults.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;

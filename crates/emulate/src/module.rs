@@ -1,4 +1,4 @@
-//! A code object in device memory.
+//! Loads a code object into device memory, and looks up its code and its device variables.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_object::{Binding, CodeObject, Kernel, Relocation, RelocationKind, Segment, SymbolKind};

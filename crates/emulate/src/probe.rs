@@ -1,4 +1,4 @@
-//! A launch under a caller's eye: it sees each instruction, and stands in for global memory.
+//! Defines the callbacks of a *probed* launch, in which the caller sees each instruction and supplies global memory.
 
 /// Owns the addresses below [`FIRST_ADDRESS`](crate::FIRST_ADDRESS). It also takes every store to the device's own buffers and variables,
 /// which therefore stay as they were.

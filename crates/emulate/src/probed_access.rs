@@ -1,4 +1,4 @@
-//! Global accesses of a launch that has a [`Probe`](crate::Probe), one lane at a time.
+//! Passes the global memory accesses of a launch to its [`Probe`](crate::Probe), one lane at a time.
 
 use crate::access::{Lanes, Location, Spaces, Transfer, little_endian};
 use crate::machine::Machine;

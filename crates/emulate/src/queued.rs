@@ -1,4 +1,4 @@
-//! Dispatches that a runtime has prepared in memory. Several can be under way at once, each given a share of time.
+//! Runs dispatches whose packets a runtime has written to memory. Several can be in flight at once, in time slices.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

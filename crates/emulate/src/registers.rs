@@ -1,4 +1,4 @@
-//! A wave's registers, followed by the temporaries of the instruction that it is running.
+//! Stores a wave's registers, followed by the temporaries of the instruction that it is running.
 
 use std::hash::{Hash, Hasher};
 

@@ -1,7 +1,7 @@
 //! Decides which workgroups are resident, and which wave runs next.
 //!
-//! Each round gives every resident wave a turn of random length, in random order. Few workgroups are resident at
-//! first. While none ends, more are let in, since the resident ones may be waiting for them.
+//! Each round gives every resident wave a time slice of random length, in random order. Few workgroups are resident at
+//! first. While none ends, more are admitted, since the resident ones may be waiting for them.
 
 use rand::Rng;
 use rand::rngs::SmallRng;

@@ -1,4 +1,4 @@
-//! The private memory of a wave's lanes.
+//! Stores the scratch (private) memory of a wave's lanes.
 
 use crate::FaultKind;
 use crate::garbage::Garbage;

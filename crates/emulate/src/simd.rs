@@ -1,4 +1,4 @@
-//! Wider vectors and fused multiply-add, on hosts that have them.
+//! Selects AVX2 and fused multiply-add code at run time, on hosts that have them.
 
 /// Compiles an expression, with all that it inlines, both for the baseline and for AVX2, and runs the better one.
 ///

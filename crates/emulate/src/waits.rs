@@ -1,6 +1,6 @@
-//! A wave's outstanding memory operations.
+//! Tracks a wave's outstanding memory operations on the wait counters, so that a missing wait can be reported.
 //!
-//! The emulator finishes each access at once, and only keeps track of what hardware might not have finished.
+//! The emulator completes each access at once, and only records what hardware might not have completed yet.
 
 use std::collections::VecDeque;
 

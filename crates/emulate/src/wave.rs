@@ -1,4 +1,4 @@
-//! One wave, and how it runs an instruction.
+//! Holds the state of one wave, and runs its instructions.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 

@@ -1,4 +1,4 @@
-//! A resident workgroup: its waves, its LDS and its barrier.
+//! Holds a resident workgroup: its waves, its LDS and its barrier.
 
 use crate::FaultKind;
 use crate::barrier::Barrier;

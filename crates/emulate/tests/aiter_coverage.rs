@@ -1,4 +1,4 @@
-//! AMD's assembly and Triton kernels in `amd-aiter` hold nothing that the lifter refuses.
+//! Tests that the lifter accepts every instruction of AMD's assembly and Triton kernels in `amd-aiter`.
 
 use std::fs;
 use std::path::{Path, PathBuf};

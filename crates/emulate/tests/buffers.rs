@@ -1,4 +1,5 @@
-//! gfx9's buffer instructions, its loads straight to LDS, scalar stores, skipped accesses, and gfx950's transposing reads.
+//! Tests gfx9's buffer instructions, direct loads to LDS, scalar stores and skipped accesses, and gfx950's transposing
+//! loads.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, Outcome, Run, assemble};

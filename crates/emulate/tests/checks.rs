@@ -1,4 +1,5 @@
-//! Each strict check fires on the mistake, and not on the corrected kernel.
+//! Tests that each of the emulator's strict checks faults on a kernel with the mistake, and passes the corrected
+//! kernel.
 
 use waveport_emulate::{Fault, FaultKind, MemoryError};
 use waveport_target::Processor;

@@ -1,4 +1,4 @@
-//! Floats follow MODE, and compiled sequences give the host's answers.
+//! Tests that float operations follow MODE, and that compiled sequences such as division give the host's results.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, PROCESSORS, Run, assemble, compile_c};

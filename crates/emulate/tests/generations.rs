@@ -1,4 +1,4 @@
-//! Whole kernels on every generation: entry state, scratch, waits and the grid's barrier.
+//! Runs whole kernels on every generation, to test the entry state, scratch, waits and the grid-wide barrier.
 
 use waveport_emulate::FaultKind;
 use waveport_target::{Generation, Processor, WaveSize};

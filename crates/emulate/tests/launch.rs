@@ -1,4 +1,4 @@
-//! What a kernel is given, and which launches and code objects are turned down.
+//! Tests the ids and arguments that a kernel receives, and the rejection of invalid launches and code objects.
 
 use waveport_emulate::{Device, FaultKind, Launch, LaunchError, LoadError, MemoryError};
 use waveport_object::CodeObject;

@@ -1,4 +1,4 @@
-//! Waves that wait for each other make progress, and those that cannot are reported.
+//! Tests that waves that wait for each other make progress, and that a deadlock is reported.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! Finds the record that a run of bytes encodes.
+//! Decodes bytes into an instruction, by finding the record whose fixed bits they match.
 
 use std::sync::OnceLock;
 

@@ -1,4 +1,4 @@
-//! The families of processors that differ in how operands are numbered or spelled.
+//! Groups processors into *dialects*, which differ in how operands are numbered or spelled.
 
 use waveport_target::WaveSize;
 

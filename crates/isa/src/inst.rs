@@ -1,4 +1,4 @@
-//! A decoded instruction.
+//! Defines a decoded instruction, and access to its operands and immediate fields.
 
 use std::fmt;
 

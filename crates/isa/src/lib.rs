@@ -1,5 +1,9 @@
 //! Decodes and prints AMDGPU instructions, from tables that `cargo xtask tables` generates.
 //!
+//! The tables hold LLVM's instruction *records*. A record, an [`Opcode`], is one operation in one encoding of one
+//! generation. Records that differ only in their opcode bits and names share a *shape*, which gives their operand
+//! fields and how they are printed.
+//!
 //! ```
 //! use waveport_isa::{Decoder, Field, Operand};
 //! use waveport_target::{Processor, WaveSize};

@@ -1,4 +1,4 @@
-//! The listing of a section, cut up as `llvm-objdump -d` cuts it.
+//! Disassembles a section, dividing it into symbols and instructions as `llvm-objdump -d` does.
 
 use std::io::{self, Write};
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! The text of recent instructions, since compiled code repeats most of its encodings.
+//! Caches the text of recently printed instructions, since compiled code repeats most of its encodings.
 
 const MAX_ENTRIES: usize = 1 << 13;
 const BYTES_OF_CODE_FOR_EACH_ENTRY: usize = 32;

@@ -1,4 +1,4 @@
-//! One machine encoding of one operation.
+//! Defines an opcode: one machine encoding of one operation, as one of LLVM's instruction records describes it.
 
 use std::fmt;
 

@@ -1,4 +1,4 @@
-//! What an operand can be.
+//! Defines the kinds of operand (registers, inline constants and literals) and the source modifier bits.
 
 /// The bits of a `srcN_modifiers` field.
 pub mod src_mods {
@@ -115,7 +115,7 @@ impl InlineFloat {
     }
 
     pub const fn f64_bits(self) -> u64 {
-        // The hardware's 1/(2*pi) is one unit below the nearest double.
+        // The hardware's 1/(2*pi) is one unit below the nearest f64.
         const INVERSE_TWO_PI: f64 = f64::from_bits(0x3fc4_5f30_6dc9_c882);
         [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, INVERSE_TWO_PI][self as usize].to_bits()
     }

@@ -1,4 +1,4 @@
-//! All of an instruction's operands at once.
+//! Iterates over all operands of an instruction.
 
 use crate::{Field, Inst, Operand};
 

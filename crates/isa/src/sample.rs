@@ -1,4 +1,4 @@
-//! Seeded encodings of an opcode, for tests that need to cover all of them.
+//! Generates seeded encodings of an opcode, for tests that cover every opcode.
 
 use crate::inst::DPP8_MARKERS;
 use crate::tables::{Coding, Reading, Slot};

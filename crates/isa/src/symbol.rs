@@ -1,4 +1,4 @@
-//! The names that a listing shows for addresses.
+//! Defines the symbols with which a disassembly names addresses.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Symbol<'a> {

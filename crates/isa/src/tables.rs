@@ -1,4 +1,4 @@
-//! The types of the generated tables. Indices between tables are checked when they are generated.
+//! Defines the types of the generated tables. The generator checks the indices between tables.
 
 use crate::dialect::Dialect;
 use crate::print::{Access, Style, names};

@@ -1,4 +1,4 @@
-//! From a field's value to the register or constant that it names.
+//! Resolves the value of an operand field to the register or constant that it names.
 
 use waveport_target::WaveSize;
 

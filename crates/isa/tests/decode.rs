@@ -1,4 +1,4 @@
-//! What users of the decoder see: operands by name, and errors in place of panics.
+//! Tests the decoder's public interface: operands by field name, and errors instead of panics on bad input.
 
 use waveport_isa::{
     DecodeError, Decoder, Field, Flag, InlineFloat, Inst, Opcode, Operand, Special, ValueType, src_mods,

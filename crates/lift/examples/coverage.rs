@@ -1,4 +1,4 @@
-//! Lists the instructions that do not lift, in the functions of the files that are given as arguments.
+//! Lists the instructions that the lifter refuses, in the functions of the files that are given as arguments.
 
 use std::collections::{BTreeMap, HashSet};
 use std::error::Error;

@@ -1,4 +1,4 @@
-//! Prints `docs/instructions.md`: the processors, and which of their instructions lift.
+//! Prints `docs/instructions.md`, which lists the processors and the instructions that the lifter accepts for each.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;

@@ -1,4 +1,4 @@
-//! Collects the operations of one instruction. It folds what is trivial and drops what is unused.
+//! Collects the IR operations of one instruction. It folds trivial operations and drops unused ones.
 
 use std::cell::RefCell;
 

@@ -1,4 +1,4 @@
-//! The instruction being lifted, and access to its operands and the wave's registers.
+//! Gives a handler the instruction that is being lifted, with access to its operands and the wave's registers.
 
 use std::cell::Cell;
 

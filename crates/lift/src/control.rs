@@ -1,4 +1,4 @@
-//! Branches, calls, waits, barriers, messages and hints.
+//! Lifts branches, calls, waits, barriers, messages and hints.
 
 use waveport_isa::{Field, Operand};
 

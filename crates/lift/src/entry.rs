@@ -1,4 +1,4 @@
-//! The state in which the hardware starts a wave.
+//! Builds the IR that sets a wave's initial registers, as the hardware does from the kernel descriptor.
 
 use waveport_object::{Kernel, UserSgpr};
 

@@ -1,4 +1,5 @@
-//! A value under construction. It knows its type, so `a + b` or `a.max(b)` serves every type of an operation.
+//! Gives operators and methods to `Expr`, an IR value under construction. An `Expr` knows its number type, so one
+//! `a + b` or `a.max(b)` serves every type of an instruction.
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Shl, Shr, Sub};
 

@@ -1,4 +1,5 @@
-//! MODE and the other hardware registers, and the state that changes which registers an instruction names.
+//! Lifts accesses to MODE and the other hardware registers, and to the state (VGPR indexing and VGPR banks) that
+//! changes which registers an instruction names.
 
 use waveport_isa::Field;
 

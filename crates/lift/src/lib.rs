@@ -1,4 +1,8 @@
-//! The meaning of AMDGPU instructions as wave IR.
+//! *Lifts* AMDGPU instructions: turns each into [wave IR](ir), a short list of operations that defines its effect.
+//!
+//! The emulator interprets this IR and the translator compiles it, so both read an instruction the same way. Each
+//! opcode has a *handler*, the function that builds its IR. An instruction that cannot be expressed faithfully is
+//! *refused* with an [`Unsupported`] reason.
 //!
 //! ```
 //! use waveport_lift::Lifter;

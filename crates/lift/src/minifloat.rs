@@ -1,4 +1,4 @@
-//! Conversions between singles and floats of at most 8 bits. None of them depends on MODE's rounding or denormals.
+//! Builds conversions between f32 and floats of at most 8 bits. None depends on MODE's rounding or denormal fields.
 
 use crate::expr::Expr;
 use crate::ir::{Float, Int, Minifloat, Specials};
@@ -38,7 +38,7 @@ pub(crate) fn pack<'a>(codes: &[Expr<'a>], width: u64) -> Vec<Expr<'a>> {
     dwords
 }
 
-/// The single that a code stands for.
+/// The f32 that a code stands for.
 pub(crate) fn decode(format: Minifloat, code: Expr<'_>) -> Expr<'_> {
     let magnitude = code & format.magnitude_mask();
     let normal = ((magnitude << (FRACTION_BITS - format.fraction_bits)) + rebias(format)).cast(F32);
@@ -63,7 +63,7 @@ pub(crate) fn is_finite(single: Expr<'_>) -> Expr<'_> {
     (single.unsigned() & !SIGN).less(INFINITY)
 }
 
-/// The code for a single: the nearest even one, or with a `seed` one of the two around it.
+/// The code for an f32: the nearest even one, or with a `seed` one of the two around it.
 ///
 /// What is too large becomes the greatest value where `saturates` holds, and otherwise infinite or a NaN. In a format
 /// that has neither, it always saturates, as does a NaN.
@@ -113,7 +113,7 @@ fn stochastic<'a>(format: Minifloat, magnitude: Expr<'a>, seed: Expr<'a>) -> Exp
     (aligned + (seed >> (32 - dropped))) >> dropped
 }
 
-/// What turns the format's exponent into a single's, in place.
+/// What turns the format's exponent into an f32's, in place.
 fn rebias(format: Minifloat) -> u64 {
     (BIAS - format.bias) << FRACTION_BITS
 }

@@ -1,4 +1,4 @@
-//! How an instruction interprets bits, as the last part of its mnemonic says.
+//! Defines the number types that a mnemonic's suffix names, such as `u32`, `f16` and `bf16`.
 
 use crate::ir::Type;
 
@@ -7,7 +7,7 @@ pub(crate) enum Class {
     Unsigned,
     Signed,
     Float,
-    /// The upper half of a single. Arithmetic widens it first.
+    /// The upper half of an f32. Arithmetic widens it first.
     Bfloat,
 }
 

@@ -1,4 +1,4 @@
-//! The scalar ALU. Its float operations are those of the vector ALU.
+//! Lifts scalar ALU instructions. The float ones reuse the vector ALU's definitions.
 
 use waveport_isa::{Field, Operand};
 

@@ -1,4 +1,4 @@
-//! Finds the handler of an opcode, the first time that the opcode is lifted.
+//! Finds an opcode's handler from its mnemonic, on first use, and lists the instruction families that are refused.
 
 use std::sync::{LazyLock, OnceLock};
 

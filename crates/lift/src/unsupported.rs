@@ -1,4 +1,4 @@
-//! Why something cannot be lifted.
+//! Defines the reasons why an instruction or a processor cannot be lifted.
 
 use waveport_target::{Processor, WaveSize};
 

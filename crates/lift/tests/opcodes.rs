@@ -1,4 +1,4 @@
-//! Lifts seeded encodings of every opcode.
+//! Tests that seeded encodings of every opcode lift to well-formed IR, unless the opcode is listed as refused.
 
 use std::collections::BTreeMap;
 

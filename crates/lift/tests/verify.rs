@@ -1,4 +1,4 @@
-//! The verifier finds each sort of fault.
+//! Tests that the IR verifier rejects each kind of malformed IR.
 
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Flow, Indexing, Kind, Lifted, Malformed, Reg, Shape, Type, Value};

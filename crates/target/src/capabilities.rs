@@ -1,4 +1,5 @@
-//! What each family of processors can do. Other crates ask these questions, and never compare processors.
+//! Defines a named capability for each way in which processor families differ. Other crates test these capabilities
+//! instead of comparing processors.
 
 use crate::family::Family::{self, *};
 use crate::processor::{Processor, WaveSize};

@@ -1,4 +1,4 @@
-//! The architectures. All processors of one family have the same instructions, registers and memory model.
+//! Defines the processor families. All members of a family have the same instructions, registers and memory model.
 
 /// In the order of their gfx numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! The GPUs of this machine, as the kernel's driver lists them.
+//! Lists this machine's GPUs, from the topology that the Linux driver (KFD) publishes.
 
 use std::fs;
 use std::io::ErrorKind;

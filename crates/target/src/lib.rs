@@ -1,4 +1,8 @@
-//! AMD GPU processors, target ids and trade names.
+//! Describes AMD GPU processors: their names, their capabilities, their target ids and their trade names.
+//!
+//! A *processor* is one of LLVM's gfx names, such as `gfx942`. A *target id* adds feature settings, as in
+//! `gfx942:xnack-`. A *family* is the processors that share instructions, registers and a memory model, and a
+//! *generation* is the families that share instruction encodings.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! The table of processors. A new member of a known family needs one row here.
+//! Holds the table of processors. A new member of a known family needs one row here.
 
 use std::fmt;
 

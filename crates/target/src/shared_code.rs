@@ -1,4 +1,4 @@
-//! Which processors run another's machine code unchanged.
+//! Lists the processors that can run another processor's machine code unchanged.
 
 use crate::processor::Processor;
 

@@ -1,4 +1,4 @@
-//! A processor together with the feature settings that code was built for.
+//! Parses and prints target ids: a processor with the `sramecc` and `xnack` settings that code was built for.
 
 use std::{fmt, str::FromStr};
 

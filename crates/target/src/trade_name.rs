@@ -1,4 +1,4 @@
-//! The names under which GPUs are sold.
+//! Maps the names under which GPUs are sold, such as MI300X, to processors.
 
 use crate::Processor;
 

@@ -1,3 +1,5 @@
+//! Tests the parsing, printing and matching of processor names and target ids.
+
 use waveport_target::{ParseError, Processor, TargetId};
 
 fn target(text: &str) -> TargetId {

@@ -1,4 +1,4 @@
-//! Code objects from assembly.
+//! Builds code objects from assembly, with `llvm-mc`.
 
 use waveport_target::{Generation, Processor};
 
@@ -23,7 +23,7 @@ pub struct AsmKernel<'a> {
     pub vgprs: u32,
     /// Ignored on processors that have none.
     pub agprs: u32,
-    /// The fields of MODE, for singles and then for halves and doubles.
+    /// The fields of MODE, for f32 and then for f16 and f64.
     pub rounding: [u8; 2],
     pub denormals: [u8; 2],
     /// Whether gfx1250's 16-bit operands are written as `v1.l` and `v1.h`.

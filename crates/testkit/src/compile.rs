@@ -1,4 +1,4 @@
-//! Code objects from C.
+//! Builds code objects from C, with clang.
 
 use waveport_target::Processor;
 

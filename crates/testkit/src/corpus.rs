@@ -1,4 +1,4 @@
-//! Published libraries that hold GPU code. `cargo xtask test` fetches them.
+//! Finds the test *corpus*: published libraries that hold GPU code. `cargo xtask test` fetches them.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};

@@ -1,4 +1,4 @@
-//! Assembly kernels on every generation and in both wave sizes.
+//! Assembles a test kernel for any GPU generation, in either wave size.
 
 use waveport_target::{Generation, Processor, WaveSize};
 

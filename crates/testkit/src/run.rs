@@ -1,4 +1,4 @@
-//! One launch on a fresh emulated device.
+//! Runs one kernel launch on a fresh emulated device, and returns its buffers or its fault.
 
 use waveport_emulate::{Device, Fault, Launch};
 use waveport_object::CodeObject;

@@ -1,4 +1,4 @@
-//! Runs LLVM's tools in a folder of their own.
+//! Runs LLVM's tools in a temporary folder.
 
 use std::fs;
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Translations without the cache.
+//! Translates code objects for tests, without the translation cache.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! A Python environment with stock Triton and NumPy. `cargo xtask test` makes it.
+//! Finds the Python environment that has stock Triton and NumPy. `cargo xtask test` creates it.
 
 use std::env;
 use std::path::{Path, PathBuf};

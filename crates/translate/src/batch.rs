@@ -1,4 +1,4 @@
-//! Sends kernels to `llc` in groups, since starting it costs as much as compiling a small kernel.
+//! Compiles kernels in batches, one run of `llc` each, since starting `llc` costs as much as compiling a small kernel.
 
 use std::fs;
 use std::panic::{self, AssertUnwindSafe};

@@ -1,4 +1,4 @@
-//! Why a kernel is refused, and why a whole translation fails.
+//! Defines the errors: the refusal of one kernel, and the failure of a whole translation.
 
 use std::fmt::Display;
 

@@ -1,6 +1,7 @@
-//! Boolean formulas over one lane's mask bits, as reduced ordered decision diagrams.
+//! Represents what is known about lane masks, as reduced ordered binary decision diagrams (BDDs).
 //!
-//! Equal formulas have equal handles. Newer atoms lie nearer the root, so narrowing a mask adds one node.
+//! A formula describes one lane's bit of a mask, and an *atom* is one of its boolean variables. Equal formulas have
+//! equal handles. Newer atoms lie nearer the root, so the AND of a mask with a new condition adds one node.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

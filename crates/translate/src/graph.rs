@@ -1,4 +1,4 @@
-//! Orders, dominators and loops of a directed graph whose nodes are numbered from 0.
+//! Computes reverse postorder, dominators and loops for a directed graph whose nodes are numbered from 0.
 
 use smallvec::SmallVec;
 

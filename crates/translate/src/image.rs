@@ -1,4 +1,5 @@
-//! Where the *image* starts: the copy of the source object's sections through which translated kernels reach its data.
+//! Finds the sections and the start address of the *image*: the copy of the source code object's sections through which
+//! translated kernels reach the source's data.
 
 use waveport_object::{CodeObject, Section};
 

@@ -1,4 +1,4 @@
-//! The phases that take one kernel from machine code to LLVM IR.
+//! Runs, in order, the phases that take one kernel from machine code to LLVM IR.
 
 use std::borrow::Cow;
 use std::fs;

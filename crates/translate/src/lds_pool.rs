@@ -1,6 +1,8 @@
-//! The device memory that stands in for LDS, where a kernel needs more than the target has.
+//! Defines the layout of the LDS *pool*: device memory that replaces LDS for a kernel that needs more than the target
+//! has.
 //!
-//! A pool starts with its number of slots and a flag for each, which says that a workgroup holds it. The slots follow.
+//! Each running workgroup holds one *slot* of the pool. The pool starts with the number of slots and an in-use flag for
+//! each, and the slots follow.
 
 /// Kernels import it. Its loader defines it as the address of a pool.
 pub const SYMBOL: &str = "__waveport_lds_pool";

@@ -1,4 +1,13 @@
-//! Translates AMDGPU code objects between processors.
+//! Translates an AMDGPU code object for one processor, the *source*, into one for another, the *target*.
+//!
+//! For each kernel, `recover` finds the control flow, `build` makes SSA form, `passes` analyses and rewrites it, and
+//! `emit` writes LLVM IR. `llc` compiles the IR, and `link` makes the code object. A kernel that has no faithful
+//! translation is *refused*: it is left out, and its [`Outcome`] gives the reason.
+//!
+//! Where the target has the source's wave size, each source wave becomes one target wave. Otherwise two wave32s are
+//! *packed* into one wave64, in lanes 0 to 31 and 32 to 63. Identifiers call these two source waves `halves`. If one of
+//! them may wait for the other, they are *interleaved*: they alternate in that part of the kernel. A place where one
+//! lets the other run is a *yield point*.
 
 #![forbid(unsafe_code)]
 

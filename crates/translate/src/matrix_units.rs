@@ -1,4 +1,4 @@
-//! The dense matrix instructions of each processor.
+//! Lists each processor's dense MFMA or WMMA instructions, and picks the one to use for a matrix product.
 
 use waveport_lift::ir::{Element, Matrix, MatrixLayout};
 use waveport_target::{Processor, WaveSize, Wmma};

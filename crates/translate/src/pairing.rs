@@ -1,4 +1,4 @@
-//! What follows from the two processors and a kernel's wave size.
+//! Decides the target's wave size, and so whether waves are packed, from the two processors and the kernel's wave size.
 
 use waveport_lift::ir::Type;
 use waveport_target::{Processor, WaveSize};

@@ -1,8 +1,9 @@
-//! Finds the private arrays that a compiler put in LDS, in a kernel whose LDS the target cannot hold.
+//! Finds the private arrays that a compiler promoted to LDS, so that they can move to scratch if the target's LDS is
+//! too small.
 //!
-//! With LDS to spare, LLVM gives each work-item a slice of it in place of scratch. These arrays come last, each with a
-//! slice for every work-item of the largest workgroup. They are recognised by running the address arithmetic for a
-//! few work-items. That is a prediction, so the output checks every access against it, and traps on a miss.
+//! With LDS to spare, LLVM gives each work-item a slice of it instead of scratch. These arrays come last in LDS, each
+//! with a slice for every work-item of the largest workgroup. This module recognises them by evaluating the address
+//! arithmetic for a few work-items. That is only a prediction, so the output checks every access and traps on a miss.
 
 use waveport_lift::ir::{Input, Kind, Space, Value};
 use waveport_object::Kernel;

@@ -1,4 +1,5 @@
-//! How code for one processor gets onto another, and which of several sources is the best for it.
+//! Decides whether code for one processor runs on another as it is, needs only a new target id, or needs translation.
+//! It also picks the best of several source processors for a target.
 
 use std::cmp::Reverse;
 

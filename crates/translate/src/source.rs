@@ -1,4 +1,4 @@
-//! What every kernel of the source object shares.
+//! Holds what all kernels of the source code object share: the lifter, function boundaries and constant pointers.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;

@@ -1,4 +1,4 @@
-//! Where the time of a translation goes.
+//! Measures the time that a translation spends in each phase.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! Turns matrix elements that a target lacks into wider ones, without changing any value.
+//! Converts matrix elements of a type that the target lacks to a wider type, without changing any value.
 
 use waveport_lift::ir::{Element, Float, Int, Kind, Minifloat, Specials, Type, Value};
 
@@ -75,7 +75,7 @@ fn to_wider(nodes: &mut impl Nodes, element: Element, dwords: &[Value]) -> Vec<V
     (0..32 * dwords.len() as u64).step_by(2 * element.bits()).map(widen).collect()
 }
 
-/// The two codes from a bit offset on, each at the top of a half.
+/// The two codes from a bit offset on, each at the top of 16 bits.
 fn pair_at(nodes: &mut impl Nodes, dwords: &[Value], offset: u64, bits: u64) -> Value {
     let (at, shift) = (offset as usize / 32, offset % 32);
     if bits == 8 {
@@ -91,7 +91,7 @@ fn pair_at(nodes: &mut impl Nodes, dwords: &[Value], offset: u64, bits: u64) -> 
     nodes.on_words(Int::Or, &codes)
 }
 
-/// With its fraction in line with a half's, a code is the half that is smaller by the difference of the biases.
+/// With its fraction in line with an f16's, a code is the f16 that is smaller by the difference of the biases.
 fn to_halves(nodes: &mut impl Nodes, codes: Value, format: Minifloat) -> Value {
     if format == Minifloat::BF8 {
         return codes;
@@ -112,7 +112,7 @@ fn to_halves(nodes: &mut impl Nodes, codes: Value, format: Minifloat) -> Value {
     on_halves(nodes, small, |nodes, half| nodes.make(Kind::Float(Float::Mul), Type::B16, &[half, scale, mode]))
 }
 
-/// The bits that turn each code that is a NaN into a half that is one.
+/// The bits that turn each code that is a NaN into an f16 NaN.
 fn nan_bits(nodes: &mut impl Nodes, format: Minifloat, magnitudes: Value, signs: Value) -> Option<Value> {
     Some(match format.specials {
         // Only E4M3's NaN carries into the top bit of the exponent.

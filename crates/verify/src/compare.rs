@@ -1,4 +1,5 @@
-//! Judges one input on which the source has ended.
+//! Compares the output with the source on one input that the source ran to completion. It also finds out whether a race
+//! in the source explains a difference.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! Which instructions ran.
+//! Records which instructions ran, and computes their share of the kernel.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,4 +1,5 @@
-//! How much work the comparison of one kernel may take. It is counted in instructions, so that every machine agrees.
+//! Sets the work budget for comparing one kernel. It is counted in emulated instructions, so that the verdict is the
+//! same on every machine.
 
 use waveport_object::Kernel;
 

@@ -1,4 +1,4 @@
-//! What a buffer holds before a kernel writes to it. Contents are computed from the position, and never stored.
+//! Generates the initial contents of buffers. Each value is computed from its position, and never stored.
 
 use rand::Rng;
 use rand::rngs::SmallRng;
@@ -31,7 +31,7 @@ pub enum Fill {
     Bits,
     /// Random dwords, half of them extreme as integers or floats.
     Edges,
-    /// Of moderate size when read as halves, bfloats, singles or doubles.
+    /// Of moderate size when read as f16, bf16, f32 or f64.
     Floats,
     /// Of moderate size as 8-bit floats.
     SmallFloats,

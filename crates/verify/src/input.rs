@@ -1,4 +1,4 @@
-//! One made-up launch, with its arguments and the contents of its memory.
+//! Generates and mutates inputs: a launch's sizes, its arguments and the contents of its memory.
 
 use rand::Rng;
 use rand::rngs::SmallRng;

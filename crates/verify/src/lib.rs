@@ -1,4 +1,10 @@
-//! Runs a kernel of two code objects on the same made-up inputs, and compares all that they wrote.
+//! Checks a translated or patched kernel by differential testing in the emulator.
+//!
+//! The kernel of the original code object, the *source*, and that of the new one, the *output*, run on the same
+//! generated inputs, and everything that they write is compared. The verdict is `same`, `different` or `inconclusive`.
+//!
+//! An *input* is one launch with its arguments and memory contents. An *area* is the address range that one generated
+//! pointer points into, and a *cell* is an aligned eight bytes of memory.
 
 #![forbid(unsafe_code)]
 

@@ -1,4 +1,4 @@
-//! The global memory of one launch, as the emulator's probe.
+//! Supplies the global memory of one launch through the emulator's `Probe`, and records what the kernel does with it.
 
 use std::ops::Range;
 

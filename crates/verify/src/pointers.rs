@@ -1,7 +1,7 @@
-//! Which arguments and which cells of memory are pointers. Each of those points into an area of its own.
+//! Tracks which arguments and which cells of memory are pointers. Each pointer gets an area of its own.
 //!
-//! Metadata names only the arguments that are pointers themselves. The others are found by trying: a value that a
-//! kernel follows once it is given an area's address is a pointer.
+//! Kernel metadata marks only the arguments that are themselves pointers. The others are found by trial: a value is a
+//! pointer if the kernel dereferences it once it holds an area's address.
 
 use waveport_emulate::FIRST_ADDRESS;
 use waveport_object::Kernel;

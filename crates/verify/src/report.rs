@@ -1,4 +1,4 @@
-//! What became of one kernel.
+//! Defines the verdict on one kernel, and the report that gives the evidence for it.
 
 use waveport_emulate::Stats;
 use waveport_object::Kernel;

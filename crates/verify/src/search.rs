@@ -1,6 +1,7 @@
-//! Looks for inputs on which the source does real work, and has each of them compared.
+//! Searches for inputs on which the source does real work, and compares the two kernels on each.
 //!
-//! As in a fuzzer, an input that reaches new instructions is kept and varied. What the output does never steers it.
+//! As in a coverage-guided fuzzer, an input that reaches new instructions of the source is kept and mutated. The
+//! output's behaviour never steers the search.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! The source's or the output's kernel, on a device of its own.
+//! Loads and runs one *side* of the comparison, the source's kernel or the output's, on an emulated device of its own.
 
 use std::ops::Range;
 

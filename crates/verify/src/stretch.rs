@@ -1,6 +1,6 @@
-//! Makes one thing at a time large: an argument, the grid, the block, or the length of a loop.
+//! Compares the kernels on inputs in which one thing is large: an argument, the grid, the workgroup or a loop count.
 //!
-//! The search keeps its inputs small, and an id or a counter that lost its high bits is right on all of those.
+//! The search keeps its inputs small, so it would miss an id or a counter that has lost its high bits.
 
 use std::{iter, slice};
 

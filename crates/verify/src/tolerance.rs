@@ -1,7 +1,8 @@
-//! How far a result may lie from the source's.
+//! Decides how far a result of the output may lie from the source's.
 //!
-//! Memory has no types, and rounding errors grow or cancel on their way there. So the source runs again with
-//! [`Jitter`], and each result may move about as far as it does then. One that does not move must be exact.
+//! Memory has no types, and rounding errors grow or cancel before they are stored. So the source runs again with
+//! [`Jitter`], which perturbs its inexact operations, and each result may differ by about as much as it moves in those
+//! runs. A result that does not move must match exactly.
 
 use waveport_emulate::Jitter;
 

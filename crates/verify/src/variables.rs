@@ -1,4 +1,4 @@
-//! Gives the device variables of both objects the same addresses.
+//! Maps the device variables of both code objects to the same addresses, so that writes to them can be compared.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! The bytes that a launch has written.
+//! Records the bytes that a launch has written, and finds where two launches differ.
 
 use rustc_hash::FxHashMap;
 

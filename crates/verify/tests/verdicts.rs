@@ -1,4 +1,4 @@
-//! Pairs of kernels whose right verdict is known from their source text.
+//! Tests the verifier on pairs of kernels whose right verdict is known from their source text.
 
 use waveport_object::CodeObject;
 use waveport_target::Processor;

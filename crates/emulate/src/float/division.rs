@@ -1,7 +1,7 @@
-//! The steps of a correctly rounded division.
+//! Implements the helper instructions of a correctly rounded division.
 //!
-//! `v_div_scale` moves the operands to where Newton's iteration meets no denormals. Its flag says that this changed
-//! the quotient, which `v_div_fmas` undoes. `v_div_fixup` deals with zeros, infinities and NaNs.
+//! `v_div_scale` scales the operands so that the Newton-Raphson iteration meets no denormals. Its flag says that this
+//! scaled the quotient, which `v_div_fmas` undoes. `v_div_fixup` handles zeros, infinities and NaNs.
 
 use waveport_lift::ir::Type;
 

@@ -1,7 +1,7 @@
-//! Arithmetic for the cases in which the host's would round wrongly.
+//! Computes correctly rounded results where the host's own arithmetic would round wrongly.
 //!
-//! A sum is truncated to a much wider format, and its last bit is set if anything was lost. Rounding that to the
-//! result's format gives the same as rounding the exact sum.
+//! It rounds to odd: a sum is truncated to a much wider format, and its last bit is set if anything was lost. Rounding
+//! that value to the result's format gives the same as rounding the exact sum.
 
 use rustc_apfloat::ieee::{Double, Quad};
 use rustc_apfloat::{Float, FloatConvert, Round, Status};
@@ -16,7 +16,7 @@ pub fn scaled_fma(ty: Type, rounding: Rounding, args: [u64; 3], scale: i32) -> u
     if ty == Type::B64 {
         return through_quad(rounding, args, scale);
     }
-    // A double holds the product of two singles exactly.
+    // An f64 holds the product of two f32 values exactly.
     let [a, b, c] = args.map(|bits| ty.widen(bits));
     let (product, sum) = (a * b, a * b + c);
     let part_of_c = sum - product;
@@ -47,7 +47,7 @@ fn through_quad(rounding: Rounding, args: [u64; 3], scale: i32) -> u64 {
         Rounding::TowardZero => Round::TowardZero,
     };
     let [a, b, c] = args.map(|bits| -> Quad { Double::from_bits(bits.into()).convert(&mut false).value });
-    // A quad holds the product of two doubles exactly.
+    // An f128 holds the product of two f64 values exactly.
     let product = (a * b).value;
     let truncated = product.add_r(c, Round::TowardZero);
     let sum = if truncated.status.contains(Status::INEXACT) {

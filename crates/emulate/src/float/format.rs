@@ -1,10 +1,10 @@
-//! The bit layout of halves, singles and doubles, and exact conversions to and from the host's doubles.
+//! Defines the bit layouts of f16, f32 and f64, and their conversions to and from the host's `f64`.
 
 use waveport_lift::ir::Type;
 
 use super::Rounding;
 
-/// `2^exponent`, for an exponent of a normal double.
+/// `2^exponent`, for an exponent of a normal f64.
 #[inline(always)]
 pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
@@ -145,7 +145,7 @@ impl Format for Type {
     }
 }
 
-/// The host's addition does the rounding: the last place of the sum is the last place of the half.
+/// The host's addition does the rounding: the last place of the sum is the last place of the f16.
 #[inline(always)]
 fn nearest_half(value: f64) -> u64 {
     let limited = if value.abs() < 65536.0 { value.abs() } else { 65536.0 };
@@ -155,7 +155,7 @@ fn nearest_half(value: f64) -> u64 {
     Type::B64.sign(value.to_bits()) >> 48 | ((((exponent + 14) as u64) << 10) + significand) | nan
 }
 
-/// The same from a single, which vectorises twice as wide.
+/// The same from an f32, which vectorises twice as wide.
 #[inline(always)]
 pub fn nearest_half_of_single(value: f32) -> u64 {
     let limited = if value.abs() < 65536.0 { value.abs() } else { 65536.0 };

@@ -1,6 +1,6 @@
-//! The float operations of wave IR, bit for bit, whatever the host.
+//! Evaluates the float operations of wave IR, with the same result bits on every host.
 //!
-//! An operation on NaNs gives the first of them, made quiet. Everything is inlined, so that a loop over lanes with a
+//! An operation on NaNs gives the first of them, quieted. Everything is inlined, so that a loop over lanes with a
 //! constant operation and types compiles to vector code.
 
 mod division;
@@ -157,7 +157,7 @@ fn single(x: u64) -> f32 {
 fn add(ty: Type, rounding: Rounding, x: u64, y: u64) -> u64 {
     match (ty, rounding) {
         (Type::B32, Rounding::NearestEven) => (single(x) + single(y)).to_bits().into(),
-        // A single has over twice a half's precision, so rounding the sum twice gives the same as rounding it once.
+        // An f32 has over twice an f16's precision, so rounding the sum twice gives the same as rounding it once.
         (Type::B16, Rounding::NearestEven) => nearest_half_of_single(ty.widen(x) as f32 + ty.widen(y) as f32),
         (_, Rounding::NearestEven) => ty.narrow(ty.widen(x) + ty.widen(y), rounding),
         _ => exact::scaled_fma(ty, rounding, [x, ty.one(), y], 0),
@@ -177,7 +177,7 @@ fn multiply(ty: Type, rounding: Rounding, x: u64, y: u64) -> u64 {
 #[inline(always)]
 fn fma(ty: Type, rounding: Rounding, x: u64, y: u64, z: u64) -> u64 {
     match (ty, rounding) {
-        // A double holds this exactly whenever it lies near a tie between two halves.
+        // An f64 holds this exactly whenever it lies near a tie between two f16 values.
         (Type::B16, Rounding::NearestEven) => ty.narrow(ty.widen(x) * ty.widen(y) + ty.widen(z), rounding),
         (Type::B32, Rounding::NearestEven) => single(x).mul_add(single(y), single(z)).to_bits().into(),
         (_, Rounding::NearestEven) => ty.widen(x).mul_add(ty.widen(y), ty.widen(z)).to_bits(),
@@ -187,7 +187,7 @@ fn fma(ty: Type, rounding: Rounding, x: u64, y: u64, z: u64) -> u64 {
 
 #[inline(always)]
 fn ldexp(ty: Type, rounding: Rounding, x: u64, exponent: i32) -> u64 {
-    // A step this large takes any value out of range, yet keeps the exact result within a double, or else a quad.
+    // A step this large takes any value out of range, yet keeps the exact result within an f64, or else an f128.
     let limit = if ty == Type::B64 { 4096 } else { 512 };
     let exponent = exponent.clamp(-limit, limit);
     if ty != Type::B64 || rounding == Rounding::NearestEven && exponent.abs() < 1023 {

@@ -1,4 +1,4 @@
-//! The fields of the MODE register that float operations obey.
+//! Decodes and applies the fields of the MODE register that affect float operations, such as rounding and denormals.
 
 use waveport_lift::ir::{Type, mode};
 

@@ -1,4 +1,4 @@
-//! The fast paths agree with software arithmetic.
+//! Tests that the fast paths agree with software floating point.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

@@ -1,4 +1,4 @@
-//! Sines and cosines of angles in turns, and the range reduction for doubles.
+//! Computes sine and cosine of an angle in revolutions (1.0 is 2π), and the f64 range reduction of `v_trig_preop_f64`.
 
 use std::f64::consts::TAU;
 
@@ -54,7 +54,7 @@ pub fn cos(turns: f64) -> f64 {
     ((0.25 - (turns - turns.round_ties_even()).abs()) * TAU).sin()
 }
 
-/// One segment of the bits of 2/π that matter for reducing the double `x`.
+/// One segment of the bits of 2/π that matter for reducing the f64 `x`.
 pub fn preop(x: u64, segment: u64) -> u64 {
     let exponent = Type::B64.biased_exponent(x) as u32;
     let skipped = (segment as u32 & 31) * SEGMENT_BITS + exponent.saturating_sub(SKIPPING_EXPONENT);

@@ -1,4 +1,4 @@
-//! Reads the elements of a matrix as doubles, which hold every format exactly.
+//! Reads the elements of a matrix operand as f64, which holds every element format exactly.
 
 use std::sync::OnceLock;
 

@@ -1,4 +1,4 @@
-//! Matrix products. The terms are added as doubles, in the order of k, and the sum is rounded once.
+//! Executes matrix products. The terms are added in f64, in the order of k, and the sum is rounded once.
 
 mod elements;
 
@@ -119,7 +119,7 @@ fn dense_k(kept: &[u32], step: usize, index: usize) -> usize {
     step / 2 * 4 + (kept[index % MAX_LANES] >> (index / MAX_LANES * 2) & 3) as usize
 }
 
-/// The scales of each block along k are in the next `SIZE` lanes. Doubles hold the scaled values exactly.
+/// The scales of each block along k are in the next `SIZE` lanes. An f64 holds a scaled value exactly.
 #[inline(always)]
 fn scale<const SIZE: usize>(values: &mut Values, steps: &[usize], scales: &[u32]) {
     for (steps, scales) in steps.chunks(SCALE_BLOCK).zip(scales.chunks(SIZE)) {

@@ -1,4 +1,4 @@
-//! Which of an instruction's operations matter, and which registers they need to be settled.
+//! Finds an instruction's live IR operations, and the registers that must have no load outstanding when it runs.
 
 use waveport_lift::ir::{Flow, Int, Kind, Lifted, Reg, Type, Value};
 

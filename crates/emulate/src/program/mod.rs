@@ -1,4 +1,6 @@
-//! The instructions of one kernel, each decoded, lifted and prepared when a wave first reaches it.
+//! Caches a kernel's instructions. Each is decoded, lifted and *prepared* when a wave first reaches it.
+//!
+//! Preparing turns an instruction's IR into *steps*: interpreter operations whose operands have fixed storage.
 
 mod hazards;
 mod places;

@@ -1,6 +1,6 @@
-//! Where an instruction's values lie, and the steps that bring one into the form that its user needs.
+//! Assigns storage to an instruction's IR values, and converts between scalar, mask and per-lane forms as uses require.
 //!
-//! A value that is read from a register stays there, and many operations only rename their argument.
+//! A value that is read from a register stays there, and many operations only alias their argument.
 
 use waveport_lift::ir::{Int, Shape, Type, Value};
 

@@ -1,4 +1,4 @@
-//! Turns an instruction's IR into steps.
+//! Turns an instruction's IR into the steps that the interpreter runs.
 
 use waveport_lift::ir::{Access, Flow, Input, Int, Kind, Lifted, Op, Reg, Shape, Space, Type, Value};
 

@@ -1,4 +1,4 @@
-//! An instruction in the form that a wave runs: its IR, with a place chosen for every value.
+//! Defines a prepared instruction, the form that a wave runs: its IR as steps, with storage chosen for every value.
 
 use waveport_lift::ir::{Clock, Counter, Counters, Float, Indexing, Input, Int, Reg, Type};
 

@@ -1,4 +1,4 @@
-//! The kernels of `amd-aiter`, which AMD wrote for real hardware. Their answers check the layouts from outside.
+//! Runs kernels of `amd-aiter`, which AMD wrote for real hardware, as an independent check of the matrix layouts.
 
 use std::fs;
 

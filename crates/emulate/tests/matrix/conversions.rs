@@ -1,4 +1,4 @@
-//! Conversions from and to floats of at most 8 bits.
+//! Tests conversions from and to floats of at most 8 bits.
 
 use rand::Rng;
 use rand::rngs::SmallRng;

@@ -1,4 +1,4 @@
-//! Number formats, in terms of doubles.
+//! Defines the matrix element formats in terms of f64, as a reference for the tests.
 
 use rand::Rng;
 use rand::rngs::SmallRng;

@@ -1,4 +1,4 @@
-//! Runs matrix instructions and narrow float conversions, and compares them with answers from their definitions.
+//! Runs matrix instructions and narrow float conversions, and compares the results with their definitions.
 
 mod aiter;
 mod conversions;

@@ -1,4 +1,4 @@
-//! MFMA and SMFMAC. The places are those that AMD's Matrix Instruction Calculator prints, extended to gfx950.
+//! Tests MFMA and SMFMAC. The layouts are those that AMD's Matrix Instruction Calculator prints, extended to gfx950.
 
 use waveport_target::Processor;
 

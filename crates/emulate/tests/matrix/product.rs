@@ -1,4 +1,4 @@
-//! A matrix instruction's answer, from where each element lies.
+//! Computes the expected result of a matrix instruction, given the lane and register of each element.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The WMMA and SWMMAC of gfx11 and gfx12. The places are those that AMD's Matrix Instruction Calculator prints.
+//! Tests WMMA and SWMMAC on gfx11 and gfx12. The layouts are those that AMD's Matrix Instruction Calculator prints.
 
 use waveport_target::{Processor, WaveSize};
 use waveport_testkit::AsmKernel;

@@ -1,4 +1,4 @@
-//! gfx1250's WMMA and SWMMAC.
+//! Tests gfx1250's WMMA and SWMMAC.
 
 use waveport_target::Processor;
 

@@ -1,4 +1,4 @@
-//! Published libraries hold nothing that the lifter refuses.
+//! Tests that the lifter accepts every instruction of the published libraries in the test corpus.
 
 use rustc_hash::FxHashSet;
 use waveport_lift::Lifter;

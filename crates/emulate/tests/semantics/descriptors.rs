@@ -1,4 +1,4 @@
-//! The buffer descriptors of gfx9 to gfx12: range checks, formats, and scalar accesses.
+//! Tests the buffer descriptors of gfx9 to gfx12: range checks, formats and scalar accesses.
 
 use waveport_target::Processor;
 

@@ -1,4 +1,4 @@
-//! Float operations of the vector ALU.
+//! Tests the float operations of the vector ALU.
 
 use crate::formats::{BFLOAT, Format, HALF};
 use crate::harness::Inputs::{Bfloats, Halves, Integers, Singles};
@@ -338,7 +338,7 @@ fn mixed_precision_widens_the_sources_that_op_sel_hi_names() {
             r.with_low(BFLOAT.bits(high(BFLOAT, r)[0] * low(BFLOAT, r)[1]))
         })],
     );
-    // 2 * 3 + 1 * 4 + 1, in halves and in bfloats.
+    // 2 * 3 + 1 * 4 + 1, in f16 and in bf16.
     examples(
         GFX9,
         &[
@@ -371,7 +371,7 @@ fn bfloat_arithmetic_is_rounded_once() {
             ("v_cvt_f32_bf16 v8, v2.h", |r| halves(0, r.a >> 16)),
         ],
     );
-    // 1.0625 squared is 1.12890625, which lies midway between two bfloats. An addend of 2^-100 decides.
+    // 1.0625 squared is 1.12890625, which lies midway between two bf16 values. An addend of 2^-100 decides.
     examples(
         GFX1250,
         &[

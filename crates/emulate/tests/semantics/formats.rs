@@ -1,4 +1,4 @@
-//! 16-bit floats, in terms of doubles.
+//! Defines f16 and bf16 in terms of f64, as a reference for the tests.
 
 #[derive(Clone, Copy)]
 pub struct Format {

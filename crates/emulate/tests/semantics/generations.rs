@@ -1,5 +1,5 @@
-//! What differs between generations, and the instructions that only older ones have. The answers are worked by hand
-//! from AMD's manuals, or are what LLVM relies on.
+//! Tests behaviour that differs between generations, and the instructions that only older ones have. The expected
+//! results are derived from AMD's manuals, or are what LLVM relies on.
 
 use waveport_target::Processor;
 use waveport_testkit::GENERATIONS;

@@ -1,4 +1,4 @@
-//! Integer and bit operations of the vector ALU.
+//! Tests the integer and bit operations of the vector ALU.
 
 use crate::harness::Inputs::Integers;
 use crate::harness::{ALL, GFX9, GFX1250, NEWER, Row, check, compare, dwords, examples, halves, word};

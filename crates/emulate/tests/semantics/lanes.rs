@@ -1,4 +1,4 @@
-//! Instructions that read other lanes. Each runs with every lane active, and with some inactive.
+//! Tests the instructions that read other lanes. Each runs with every lane active, and with some inactive.
 
 use waveport_target::Processor;
 

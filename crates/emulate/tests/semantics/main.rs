@@ -1,6 +1,7 @@
-//! Runs single instructions and compares them with Rust's arithmetic and with worked examples.
+//! Runs one instruction at a time, and compares its results with Rust's arithmetic and with worked examples.
 //!
-//! The emulator and the translator share the lifter, so only an answer from outside can show a misreading in it.
+//! The emulator and the translator share the lifter, so only an independent reference can expose a mistake in the
+//! lifter.
 
 mod corpus;
 mod descriptors;

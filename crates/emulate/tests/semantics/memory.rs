@@ -1,4 +1,4 @@
-//! Addressing, partial loads and stores, and the operands of atomics.
+//! Tests addressing, sub-dword loads and stores, and the operands of atomics.
 
 use crate::harness::Inputs::{Integers, Singles};
 use crate::harness::{ALL, GFX9, GFX1250, Row, check, dwords, examples, halves, word};

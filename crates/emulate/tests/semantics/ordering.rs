@@ -1,4 +1,4 @@
-//! Scopes, counters and waits, as LLVM's memory model for each processor uses them.
+//! Tests scopes, counters and waits, as LLVM's memory model for each processor uses them.
 
 use waveport_lift::Lifter;
 use waveport_lift::ir::Counter::{Lds, Load, Scalar, Store};

@@ -1,4 +1,4 @@
-//! What cannot be done faithfully stops the kernel with a reason.
+//! Tests that an instruction that cannot be emulated faithfully stops the kernel with a reason.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, Run, assemble};

@@ -1,4 +1,4 @@
-//! The scalar ALU.
+//! Tests the scalar ALU.
 
 use waveport_target::Processor;
 

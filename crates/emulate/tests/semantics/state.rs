@@ -1,4 +1,4 @@
-//! What a wave starts with, and the state that changes the meaning of later instructions.
+//! Tests a wave's initial registers, and the state that changes the meaning of later instructions, such as VGPR banks.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, Run, assemble};

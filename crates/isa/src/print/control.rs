@@ -1,4 +1,4 @@
-//! The structured immediates of scalar control instructions.
+//! Prints the structured immediates of scalar control instructions, such as wait counts, `hwreg` and `sendmsg`.
 
 use super::{Text, names};
 use crate::dialect::Dialect;

@@ -1,4 +1,4 @@
-//! The ways of printing an immediate field.
+//! Prints an immediate field in the style that the tables give for it.
 
 use super::{Access, Printer, Text, control, lanes, memory};
 use crate::dialect::Dialect;

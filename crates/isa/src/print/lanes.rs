@@ -1,4 +1,4 @@
-//! Patterns of movement between lanes: DPP controls and `ds_swizzle` offsets.
+//! Prints cross-lane patterns: DPP controls and `ds_swizzle` offsets.
 
 use super::Text;
 use crate::dialect::Dialect;

@@ -1,4 +1,4 @@
-//! Cache policies and buffer formats.
+//! Prints cache policies and buffer formats.
 
 use super::{Text, names};
 use crate::dialect::Dialect;

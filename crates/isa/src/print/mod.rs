@@ -1,4 +1,4 @@
-//! Prints instructions in LLVM's syntax, by following each shape's steps.
+//! Prints instructions in LLVM's syntax, by following the print steps that the tables list for each shape.
 
 mod control;
 mod immediate;

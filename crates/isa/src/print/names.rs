@@ -1,4 +1,4 @@
-//! The names that the assembler has for the values of immediate fields.
+//! Lists the assembler's names for the values of immediate fields.
 
 use crate::dialect::Dialect::{self, Gfx9, Gfx10, Gfx11, Gfx12, Gfx940, Gfx950, Gfx1030, Gfx1250};
 

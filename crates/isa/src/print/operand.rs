@@ -1,4 +1,4 @@
-//! Registers and constants.
+//! Prints registers and constants.
 
 use super::{Printer, Text};
 use crate::dialect::Dialect;

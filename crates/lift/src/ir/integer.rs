@@ -1,4 +1,4 @@
-//! The definition of the integer operations.
+//! Evaluates the IR's integer operations. This code is their definition.
 
 use super::{Int, Predicate, Type};
 

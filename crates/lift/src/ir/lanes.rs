@@ -1,4 +1,4 @@
-//! Fixed patterns that move values between lanes.
+//! Defines the fixed cross-lane patterns of DPP and `ds_swizzle_b32`, by the lane that each lane reads.
 
 /// A DPP control word that gfx9 has. Later patterns are lifted as a `Gather`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

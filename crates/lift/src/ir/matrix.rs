@@ -1,4 +1,4 @@
-//! Matrix products, whose operands are spread over all lanes of a wave.
+//! Defines the IR's matrix product: its element types, and how its operands are laid out over a wave's lanes.
 
 use super::Minifloat;
 
@@ -8,7 +8,7 @@ pub enum Element {
     F16,
     Bf16,
     F32,
-    /// A single whose lowest 13 bits are ignored.
+    /// An f32 whose lowest 13 bits are ignored.
     Xf32,
     F64,
     I8,
@@ -60,7 +60,7 @@ impl Element {
 pub enum MatrixLayout {
     /// Wave32, 16 by 16. The accumulator's element `e` is in row `8 * (lane / 16) + e`.
     ///
-    /// A and B have one width and share one order of k, so any order gives the same sums. K is 4 for singles, 16 or
+    /// A and B have one width and share one order of k, so any order gives the same sums. K is 4 for f32, 16 or
     /// 32 for 16-bit floats, and 16, 32 or 64 for 8-bit integers and OCP floats.
     Wmma,
     /// gfx12's wave64, 16 by 16. With `g = lane / 16`, element `e` is in row `8 * (g % 2) + 4 * (g / 2) + e`.
@@ -76,7 +76,7 @@ pub enum MatrixLayout {
     MfmaScaled { size: u8 },
 }
 
-/// `D = A * B + C`. C and D hold doubles if A does, wrapping 32-bit integers if A holds integers, and else singles.
+/// `D = A * B + C`. C and D hold f64 if A does, wrapping 32-bit integers if A holds integers, and else f32.
 ///
 /// It ignores EXEC and MODE: floats round to nearest even and keep denormals. The order of the additions is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,4 @@
-//! Memory accesses and their ordering.
+//! Defines the IR's address spaces, scopes, atomics, fences and wait counters.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {

@@ -1,4 +1,4 @@
-//! Float formats of at most 8 bits.
+//! Defines the *minifloats*: the float formats of at most 8 bits (fp8, bf8, fp6, fp4 and the like).
 
 /// The codes of a format that are not finite numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

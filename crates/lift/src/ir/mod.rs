@@ -1,4 +1,4 @@
-//! Wave IR: what one machine instruction does to one wave.
+//! Defines wave IR, which describes what one machine instruction does to one wave.
 //!
 //! An instruction is a short list of operations. Each yields at most one value, which later operations of the same
 //! instruction name by position. Registers carry values between instructions. All register writes come last, so an
@@ -32,7 +32,7 @@ impl Value {
     }
 }
 
-/// Values are bit patterns. A float operation reads `B16`, `B32` and `B64` as IEEE half, single and double.
+/// Values are bit patterns. A float operation reads `B16`, `B32` and `B64` as IEEE f16, f32 and f64.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Type {
     /// No value, or that of a load or a matrix product, which only [`Kind::Part`] can read.

@@ -1,4 +1,4 @@
-//! The text form of the IR, for people who debug it.
+//! Prints the IR as text, for debugging.
 
 use std::fmt::{self, Display, Formatter};
 

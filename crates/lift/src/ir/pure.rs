@@ -1,4 +1,4 @@
-//! Operations whose result in a lane depends only on their arguments in that lane.
+//! Defines the IR's integer and float operations, whose result in a lane depends only on their arguments in that lane.
 
 use super::Type;
 
@@ -97,7 +97,7 @@ pub enum Float {
     RoundEven,
     /// `x - floor(x)`, kept below 1.
     Fract,
-    /// This and the six below it are approximate. On singles, all but `Sin` and `Cos` flush denormals in and out.
+    /// This and the six below it are approximate. On f32, all but `Sin` and `Cos` flush denormals in and out.
     Reciprocal,
     ReciprocalSqrt,
     Sqrt,
@@ -125,15 +125,15 @@ pub enum Float {
     Compare(Relations),
     /// `[x, classes]`, with a `B32` set of classes. Yields `B1`.
     Class,
-    /// From half or double to single, or back. Input denormals follow MODE for the argument's type, output denormals
+    /// From f16 or f64 to f32, or back. Input denormals follow MODE for the argument's type, output denormals
     /// follow it for the result's, and rounding follows it for the result's.
     Convert,
-    /// From single to half, rounding toward zero whatever MODE says.
+    /// From f32 to f16, rounding toward zero whatever MODE says.
     ConvertTowardZero,
     /// To a `B32` integer. It truncates and saturates, and a NaN gives 0.
     ToSigned,
     ToUnsigned,
-    /// From a `B32` integer, or to half from a `B16` one.
+    /// From a `B32` integer, or to f16 from a `B16` one.
     FromSigned,
     FromUnsigned,
 }
@@ -146,7 +146,7 @@ pub mod mode {
     pub const DX10_CLAMP: u32 = 1 << 8;
     /// Before gfx12 only.
     pub const IEEE: u32 = 1 << 9;
-    /// A half result that overflows from finite inputs becomes the largest finite value.
+    /// An f16 result that overflows from finite inputs becomes the largest finite value.
     pub const HALF_OVERFLOW_CLAMPS: u32 = 1 << 23;
 
     /// The position of the two rounding bits: 0 to nearest even, 1 up, 2 down, 3 toward zero.

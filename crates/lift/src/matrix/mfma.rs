@@ -1,4 +1,4 @@
-//! The MFMA and SMFMAC instructions of gfx908 to gfx950. Each is one product.
+//! Lifts the MFMA and SMFMAC instructions of gfx908 to gfx950. Each becomes one IR matrix product.
 
 use waveport_isa::Field;
 use waveport_isa::src_mods::{OP_SEL_0, OP_SEL_1};
@@ -76,7 +76,7 @@ fn permute_lanes<'a>(cx: &Context<'a>, matrix: Matrix, b: &mut [Expr<'a>]) {
     b.iter_mut().for_each(|dword| *dword = from_lane(cx, *dword, lane));
 }
 
-/// With doubles, from gfx940 on, the bits of `blgp` negate A, B and C.
+/// With f64, from gfx940 on, the bits of `blgp` negate A, B and C.
 fn negate_doubles(cx: &Context<'_>, operands: [&mut [Expr<'_>]; 3]) {
     cx.refuse_if(cx.imm(Field::Blgp) != 0 && !cx.machine.processor.negates_with_blgp(), MODIFIERS);
     for (position, dwords) in operands.into_iter().enumerate() {

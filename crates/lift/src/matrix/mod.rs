@@ -1,4 +1,5 @@
-//! Matrix instructions. They read and write every lane, whatever EXEC is.
+//! Lifts matrix instructions to the IR's matrix products (`D = A * B + C`). They read and write every lane, whatever
+//! EXEC is.
 
 mod mfma;
 mod packed_floats;

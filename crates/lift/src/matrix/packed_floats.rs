@@ -1,6 +1,6 @@
-//! Classifies all the 8-bit or 16-bit floats of a dword at once.
+//! Classifies all the 8-bit or 16-bit floats of a dword at once (as zero, infinite and so on), with integer arithmetic.
 //!
-//! A *flag* is an element's top bit. No sum here carries from one element into the next.
+//! Each element's answer, its *flag*, is in its top bit. No addition here carries from one element into the next.
 
 use crate::expr::Expr;
 use crate::ir::{Element, Specials};

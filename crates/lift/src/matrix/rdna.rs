@@ -1,4 +1,5 @@
-//! The WMMA and SWMMAC instructions of gfx11 and gfx12. Each is one dense product, of at least 8-bit elements.
+//! Lifts the WMMA and SWMMAC instructions of gfx11 and gfx12. Each becomes one dense product, of at least 8-bit
+//! elements.
 
 use waveport_isa::Field;
 use waveport_target::Wmma;

@@ -1,7 +1,7 @@
-//! gfx1250's WMMA instructions with block scales, 6-bit or 4-bit floats, or 32 rows, as products of 8-bit floats.
+//! Lifts gfx1250's WMMA instructions with block scales, 6-bit or 4-bit floats, or 32 rows, as products of 8-bit floats.
 //!
-//! K is 128. A lane holds its elements in four runs of 16. Of 8-bit ones, run `r` of the wave's half `h` starts at
-//! k = 32r + 16h. Narrower ones alternate between the halves only every 32.
+//! K is 128, and a lane holds its elements in four runs of 16. For 8-bit elements, run `r` starts at `k = 32r + 16h`,
+//! where `h` is `lane / 16`. Narrower elements alternate between the two groups of 16 lanes only every 32 values of k.
 
 use waveport_isa::Field;
 

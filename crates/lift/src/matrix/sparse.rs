@@ -1,4 +1,5 @@
-//! Sparse products, as dense ones in which A has zeros for the elements that it lacks, and gfx1250's SWMMAC instructions.
+//! Lifts a sparse matrix product as a dense one whose A has zeros for the absent elements. This module also lifts
+//! gfx1250's SWMMAC instructions.
 
 use waveport_isa::Field;
 

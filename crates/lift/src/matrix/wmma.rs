@@ -1,4 +1,4 @@
-//! gfx1250's dense WMMA instructions, and the operands that all other WMMA and SWMMAC instructions share with them.
+//! Lifts gfx1250's dense WMMA instructions, and holds the operand handling that all WMMA and SWMMAC instructions share.
 
 use waveport_isa::Field;
 use waveport_isa::src_mods::{NEG, NEG_HI, OP_SEL_0};

@@ -1,4 +1,4 @@
-//! The address that each lane of a global, scratch or flat instruction accesses.
+//! Computes the address that each lane of a global, scratch or flat instruction accesses.
 
 use super::{Place, is_scaled};
 use super::{private, scaled, scope};

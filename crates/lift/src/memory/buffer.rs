@@ -1,4 +1,4 @@
-//! Buffer instructions: accesses through a descriptor, which gives a base and a range.
+//! Lifts buffer instructions, which access memory through a descriptor that gives a base and a range.
 
 use waveport_isa::Field;
 

@@ -1,7 +1,7 @@
-//! Cache policy bits and cache maintenance, as scopes and fences.
+//! Lifts cache policy bits to scopes, and cache write-backs and invalidations to fences.
 //!
-//! Before gfx12, all processors but gfx94x have one L2 cache, which every store reaches whatever its scope
-//! here. They have no bit that tells the device's scope from the system's.
+//! Before gfx12, all processors but gfx94x have one L2 cache, which every store reaches whatever its scope in the IR.
+//! They have no bit that tells device scope from system scope.
 
 use waveport_isa::Field;
 

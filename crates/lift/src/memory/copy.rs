@@ -1,4 +1,4 @@
-//! Copies between memory and LDS that pass through no register. Each is lifted as a load and a store.
+//! Lifts direct copies between memory and LDS, which pass through no register. Each becomes a load and a store.
 
 use waveport_isa::Field;
 

@@ -1,4 +1,4 @@
-//! Flat, global and scratch instructions.
+//! Lifts flat, global and scratch instructions.
 
 use waveport_isa::Field;
 

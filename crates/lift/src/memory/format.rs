@@ -1,7 +1,7 @@
-//! Buffer loads and stores that convert between a format in memory and 32-bit or 16-bit values.
+//! Lifts formatted buffer loads and stores, which convert between a format in memory and 32-bit or 16-bit values.
 //!
-//! The components must have 8, 16 or 32 bits. Whatever the manuals leave open traps: a missing component, and a value
-//! that would have to be rounded or cut to fit.
+//! The components must have 8, 16 or 32 bits. The IR traps in the cases that the manuals leave undefined: a missing
+//! component, and a value that would have to be rounded or truncated to fit.
 
 use waveport_isa::Field;
 
@@ -105,7 +105,7 @@ impl<'a> Format<'a> {
         self.number.bit(0).select((bits.signed() << above >> above).unsigned(), bits.unsigned() << above >> above)
     }
 
-    /// The single that a component stands for. The product of doubles rounds to the quotient.
+    /// The f32 that a component stands for. The f64 product rounds to the quotient.
     fn single(&self, bits: Expr<'a>) -> Expr<'a> {
         let whole = convert(self.extend(bits).signed(), F64);
         let by_sign = |unsigned: f64| self.number.bit(0).select(whole.constant(2.0 / (unsigned - 1.0)), 1.0 / unsigned);

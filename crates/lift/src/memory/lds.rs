@@ -1,4 +1,4 @@
-//! LDS instructions, and the lane permutes that go through the same unit.
+//! Lifts the `ds_` instructions: LDS accesses, and the lane permutes that go through the same unit.
 
 use waveport_isa::Field;
 

@@ -1,4 +1,4 @@
-//! Loads, stores, atomics and cache maintenance: what all address spaces share.
+//! Lifts loads, stores, atomics and cache maintenance. This file holds the code that all address spaces share.
 
 mod addresses;
 mod buffer;

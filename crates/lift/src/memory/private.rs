@@ -1,8 +1,8 @@
-//! Scratch on the processors where the kernel sets it up: gfx900 to gfx90a, and gfx10.
+//! Lifts scratch accesses on the processors where the kernel itself sets up scratch: gfx900 to gfx90a, and gfx10.
 //!
-//! There the runtime gives a kernel the address of the queue's scratch, also inside a buffer descriptor, and the
-//! wave's offset from it. The lanes' dwords are interleaved. The entry state has constants for all of these, so that
-//! an access through them can be recognised, and lifted as one to the lane's own scratch.
+//! There a kernel receives the address of the queue's scratch, also inside a buffer descriptor, and its wave's offset
+//! from that address. The lanes' dwords are interleaved. The lifted entry state holds known constants for all of these,
+//! so that an access through them can be recognised, and lifted as an access to the lane's own scratch.
 
 use crate::context::Wave;
 use crate::expr::Expr;

@@ -1,4 +1,4 @@
-//! Buffer descriptors: where each lane of a buffer instruction points, and whether that is in range.
+//! Decodes buffer descriptors, to compute each lane's address in a buffer instruction and whether it is in range.
 
 use waveport_isa::Field;
 

@@ -1,4 +1,4 @@
-//! Loads, stores and atomics through the scalar cache.
+//! Lifts scalar memory (SMEM) loads, stores and atomics.
 
 use waveport_isa::Field;
 

@@ -1,7 +1,7 @@
-//! Tensor moves: a tile of up to five dimensions, between global memory and LDS.
+//! Lifts tensor loads and stores, which copy a tile of up to five dimensions between global memory and LDS.
 //!
-//! An instruction's IR has no loop. So it moves one piece for each lane, and branches to itself until the tile is
-//! done. Its position lies in hidden registers, one for each axis, which are zero before and after.
+//! An instruction's IR has no loops. So the IR copies one piece per lane, and branches to its own instruction until the
+//! tile is done. Hidden registers, one per axis, hold the position in the tile, and are zero before and after the copy.
 
 use waveport_isa::Field;
 

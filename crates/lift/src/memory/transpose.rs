@@ -1,4 +1,4 @@
-//! Transposing loads. Each lane addresses a row of elements, and receives a column.
+//! Lifts transposing loads, in which each lane addresses a row of elements and receives a column.
 
 use waveport_isa::Field;
 

@@ -1,4 +1,4 @@
-//! Operations that integers and floats both have.
+//! Lifts the vector operations that exist for both integers and floats, such as minimum, maximum and median.
 
 use super::operands::Valu;
 use super::{Operation, typed};

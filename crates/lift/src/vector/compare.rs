@@ -1,4 +1,4 @@
-//! Comparisons.
+//! Lifts the vector comparisons, `v_cmp` and `v_cmpx`.
 
 use super::operands::{Fields, MODIFIERS, Valu};
 use crate::context::{Handler, handler};

@@ -1,4 +1,4 @@
-//! Conversions. A name gives the result's type and then the source's.
+//! Lifts the `v_cvt` conversions. A mnemonic gives the result's type first, and then the source's.
 
 use super::operands::Valu;
 use super::{Operation, SourceFields, typed, uniform};
@@ -74,7 +74,7 @@ fn rounded_integer<'a>(value: Expr<'a>, rounded: Expr<'a>) -> Expr<'a> {
     value.unordered(value).select(value.signed() >> 31 ^ 0x7fff_ffff, convert(rounded, I32))
 }
 
-/// From a single, to nearest even whatever MODE says.
+/// From an f32, to nearest even whatever MODE says.
 fn round_to_bfloat(single: Expr<'_>) -> Expr<'_> {
     const QUIET: u64 = 1 << 22;
     let bits = single.unsigned();
@@ -92,7 +92,7 @@ fn nearest_halves<'a>(v: &Valu<'a>, [a, b, _]: [Expr<'a>; 3]) -> Expr<'a> {
     v.modify(convert(a, F16)).pack(v.modify(convert(b, F16)))
 }
 
-/// Scales so that 1 is the greatest integer and -1 its negative. The product is exact as a double.
+/// Scales so that 1 is the greatest integer and -1 its negative. The product is exact in f64.
 fn normalize(value: Expr<'_>, to: Number) -> Expr<'_> {
     let greatest = if to.is_signed() { i16::MAX as u64 } else { u16::MAX.into() };
     let scaled = (convert(convert(value, F32), F64) * greatest as f64).float(Float::RoundEven, &[]);

@@ -1,4 +1,4 @@
-//! DPP, which takes an instruction's first source from another lane.
+//! Lifts the DPP modifier, which takes an instruction's first source from another lane.
 
 use waveport_isa::Field;
 

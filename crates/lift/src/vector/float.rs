@@ -1,4 +1,4 @@
-//! Float operations.
+//! Lifts the vector ALU's float operations.
 
 use std::f64::consts::LOG2_E;
 
@@ -38,7 +38,7 @@ pub(super) fn resolve(stem: &str, number: Number) -> Option<Operation> {
         "trig_preop" => typed(&[number, U32], |_, [a, b, _]| a.float(Float::TrigPreop, &[b])),
 
         "fma" => fused().keeping_other_half(),
-        // Of singles, `legacy` means that zero times anything is zero. Of halves, it means an encoding without `op_sel`.
+        // For f32, `legacy` means that zero times anything is zero. For f16, it means an encoding without `op_sel`.
         "fma_legacy" | "fma_dx9_zero" if number == F32 => fused_zero_wins(),
         "fmac_legacy" | "fmac_dx9_zero" => fused_zero_wins().with_layout(SourceFields::Accumulator),
         "mad_legacy" if number == F32 => unfused_zero_wins(),
@@ -113,7 +113,7 @@ fn signed_by(value: Expr<'_>, positive: f64, negative: f64) -> Expr<'_> {
     value.less(0.0).select(value.constant(negative), positive)
 }
 
-/// Of a single. The closed form cancels near zero, so the Taylor series takes over there.
+/// Of an f32. The closed form cancels near zero, so the Taylor series takes over there.
 fn tanh(x: Expr<'_>) -> Expr<'_> {
     const SERIES_LIMIT: f64 = 0.55;
     /// The coefficients of x^3, x^5 and so on.
@@ -134,14 +134,14 @@ fn tanh(x: Expr<'_>) -> Expr<'_> {
     size.less(SERIES_LIMIT).select((series * square).fma(size, size), closed) | x & Type::B32.sign_bit()
 }
 
-/// Runs an operation on singles for bfloats. Rounding twice is harmless: a single has over twice their precision.
+/// Runs an operation in f32 for bf16 values. Rounding twice is harmless: f32 has over twice their precision.
 pub(super) fn as_bfloat(single: Operation) -> Operation {
     typed(&[BF16; 3], move |v, sources| {
         convert::convert(single.evaluate(v, sources.map(|source| convert::convert(source, F32))), BF16)
     })
 }
 
-/// The exception to [`as_bfloat`]: rounding to a single can make a tie, which the exact result then has to break.
+/// The exception to [`as_bfloat`]: rounding to f32 can make a tie, which the exact result then has to break.
 pub(super) fn bfloat_fma() -> Operation {
     typed(&[BF16; 3], |v, sources| {
         let [a, b, c] = sources.map(|source| convert::convert(source, F32));

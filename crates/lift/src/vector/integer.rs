@@ -1,4 +1,4 @@
-//! Integer and bit operations.
+//! Lifts the vector ALU's integer and bit operations.
 
 use waveport_isa::Field;
 

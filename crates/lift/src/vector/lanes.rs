@@ -1,4 +1,4 @@
-//! Moves between lanes and between registers.
+//! Lifts the vector instructions that move values between lanes or between registers.
 
 use waveport_isa::src_mods::OP_SEL_0;
 use waveport_isa::{Field, Operand};

@@ -1,4 +1,5 @@
-//! The vector ALU. An [`Operation`] is written once, and serves every encoding and the packed, dual and scalar forms.
+//! Lifts vector ALU instructions. Each [`Operation`] is defined once, and serves every encoding, including the packed,
+//! dual-issue and scalar forms.
 
 mod arithmetic;
 mod compare;

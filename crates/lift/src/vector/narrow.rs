@@ -1,4 +1,4 @@
-//! Conversions from and to floats of at most 8 bits, with and without scales.
+//! Lifts the conversions from and to floats of at most 8 bits, with and without scales.
 
 use waveport_isa::src_mods::{ABS, DST_OP_SEL, NEG, OP_SEL_0};
 use waveport_isa::{Field, Operand};
@@ -22,7 +22,7 @@ const NAN_SCALE: u64 = 0xff;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Scaling {
     None,
-    /// By the exponent of a single.
+    /// By the exponent of an f32.
     Single,
     /// By a byte, which may be another lane's.
     Byte,

@@ -1,4 +1,5 @@
-//! How vector instructions read their sources and write their results: halves, modifiers, SDWA and indexing.
+//! Reads the sources and writes the results of vector instructions. It applies 16-bit register selection, input and
+//! output modifiers, SDWA and VGPR indexing.
 
 use std::cell::Cell;
 

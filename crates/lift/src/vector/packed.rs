@@ -1,4 +1,4 @@
-//! Instructions that work on several values in a register: packed arithmetic, mixed precision and dot products.
+//! Lifts instructions that work on several values in a register: packed arithmetic, mixed precision and dot products.
 
 use waveport_isa::src_mods::{ABS, NEG, NEG_HI, OP_SEL_0, OP_SEL_1};
 use waveport_isa::{Flag, Operand};
@@ -93,7 +93,7 @@ fn halves<'a>(v: &Valu<'a>, position: usize, number: Number) -> [Expr<'a>; 2] {
     [(low, NEG), (high, NEG_HI)].map(|(value, bit)| if modifiers & bit != 0 { -value } else { value })
 }
 
-/// A multiply-add of singles, any of which may be given as a `narrow` float. The result is a single or one half.
+/// An f32 multiply-add, any of whose sources may be a `narrow` float. The result is an f32 or one `narrow` float.
 fn mix(narrow: Number, high_half: Option<bool>, is_fused: bool) -> Handler {
     handler(move |cx| {
         let v = Valu::new(cx, &Fields::PLAIN);
@@ -164,14 +164,14 @@ fn integer_dot<'a>(v: &Valu<'a>, products: impl Iterator<Item = Expr<'a>>, total
     }
 }
 
-/// Halves are added to the addend in turn, and bfloats to each other first.
+/// The f16 products are added to the addend in turn, and the bf16 ones to each other first.
 fn float_dot<'a>(v: &Valu<'a>, number: Number) -> Expr<'a> {
     let [[a0, a1], [b0, b1]] = [0, 1].map(|position| halves(v, position, number).map(|half| convert(half, F32)));
     let addend = addend(v, F32);
     if number.class == Class::Bfloat { a1.fma(b1, a0 * b0) + addend } else { a1.fma(b1, a0.fma(b0, addend)) }
 }
 
-/// `v_dot2_f16_f16` and its bfloat twin, whose modifiers are those of an unpacked instruction. The sum is a single's.
+/// `v_dot2_f16_f16` and its bf16 twin, whose modifiers are those of an unpacked instruction. The sum is in f32.
 fn short_dot<'a>(v: &Valu<'a>, number: Number) -> Expr<'a> {
     let [[a0, a1], [b0, b1]] = [0, 1].map(|position| {
         let is_float_constant = matches!(v.operand(position), Some(Operand::InlineFloat(_)));

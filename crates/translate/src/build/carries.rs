@@ -1,6 +1,6 @@
-//! Joins two dword additions or subtractions that pass on a carry into one of 64 bits.
+//! Joins two 32-bit additions or subtractions that are linked by a carry into one 64-bit operation.
 //!
-//! That keeps pointers whole, so that addressing modes and the loads of arguments are recognised.
+//! This keeps pointers whole, so that addressing modes and the loads of kernel arguments are recognised.
 
 use waveport_lift::ir::{Int, Kind, Predicate, Type, Value};
 

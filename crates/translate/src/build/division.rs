@@ -1,7 +1,7 @@
-//! Recognises the compilers' division of singles in a kernel that flushes denormals.
+//! Recognises the f32 division sequence that compilers emit in a kernel that flushes denormals, and makes it `fdiv`.
 //!
-//! Its middle runs in another mode. LLVM makes the same instructions of a plain division, and unlike any window of
-//! ours, its own does not pin the rest of the kernel's arithmetic.
+//! The sequence changes the denormal mode part-way. LLVM expands `fdiv` into the same instructions, whereas a change of
+//! MODE in the emitted IR would pin all of the kernel's float arithmetic in place (see `emit::mode`).
 
 use waveport_lift::ir::{Float, Int, Kind, Type, Value, mode};
 
@@ -11,7 +11,7 @@ use crate::ssa::{Function, Op};
 const SINGLE_ROUNDING: u64 = 3 << mode::rounding_shift(Type::B32);
 const SINGLE_DENORMALS: u64 = 3 << mode::denormal_shift(Type::B32);
 
-/// The operands of an operation on singles that rounds to nearest, and keeps or flushes denormals.
+/// The operands of an f32 operation that rounds to nearest, and keeps or flushes denormals.
 fn operands<const N: usize>(function: &Function, value: Value, float: Float, denormals: u64) -> Option<[Value; N]> {
     let (&mode, args) =
         function[value].args.split_last().filter(|_| function[value].kind() == Some(Kind::Float(float)))?;

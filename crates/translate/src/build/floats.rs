@@ -1,4 +1,5 @@
-//! Float operations. What the IEEE and DX10_CLAMP bits of MODE change is spelled out, since a target may lack them.
+//! Builds float operations. The effects of MODE's `IEEE` and `DX10_CLAMP` bits become explicit operations, since the
+//! target may lack those bits.
 
 use waveport_lift::ir::{Args, Element, Float, Int, Kind, Predicate, Relations, Type, Value, mode};
 

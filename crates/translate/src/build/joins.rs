@@ -1,4 +1,5 @@
-//! The values of registers where paths meet: after a branch, after a skip, and at the header of a loop.
+//! Merges register values where control flow joins: after a branch, after code that is skipped when EXEC is empty, and
+//! at a loop header.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::ir::{Args, Int, Shape, Type, Value};

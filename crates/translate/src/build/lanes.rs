@@ -1,4 +1,4 @@
-//! Cross-lane operations, in terms of those that the target has.
+//! Builds the source's cross-lane operations (lane reads, permutes, DPP) from those that the target has.
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
-//! Lane masks. A scalar that holds one is kept as the `Ballot` of a `B1`, so that its logic is done on the bits.
+//! Builds and simplifies lane masks. A scalar that holds a mask is kept as the `Ballot` of a per-lane `B1`, so that
+//! scalar logic on masks becomes boolean logic in each lane.
 
 use waveport_lift::ir::{Int, Kind, Type, Value};
 

@@ -1,4 +1,4 @@
-//! Memory accesses, and where they go when private arrays have moved from LDS to scratch.
+//! Builds loads, stores and atomics. An LDS access to a private array that `private_lds` has moved goes to scratch.
 
 use waveport_lift::ir::{Access, Args, Input, Int, Kind, Predicate, Space, Type, Value};
 

@@ -1,7 +1,8 @@
-//! Builds SSA form by running the program on symbols, block by block.
+//! Builds a kernel's SSA form by executing its lifted instructions symbolically, block by block.
 //!
-//! A loop header needs the values of its back edge before they exist. So each round assumes how every register is
-//! carried around every loop, starting from "unchanged", and weakens what its latch disproves.
+//! A loop header needs the values from its back edge before they exist, so the build runs in rounds. Each round assumes
+//! how every register changes around every loop, starting from "unchanged". An assumption that the loop's latch
+//! disproves is weakened for the next round.
 
 mod carries;
 mod division;

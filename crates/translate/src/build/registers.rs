@@ -1,4 +1,4 @@
-//! The symbolic contents of the registers.
+//! Tracks the SSA value in each register during symbolic execution, and the scalars that are spilled to VGPR lanes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::ir::{Input, Int, Kind, Predicate, Reg, Shape, Type, Value};

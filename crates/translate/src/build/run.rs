@@ -1,4 +1,4 @@
-//! Runs instructions on symbols.
+//! Executes the lifted instructions of one block symbolically, and adds their operations to the SSA form.
 
 use waveport_lift::ir::{self, Args, Counter, Flow, Input, Int, Kind, Lifted, Predicate, Reg, Shape, Type, Value};
 

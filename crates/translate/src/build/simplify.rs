@@ -1,4 +1,4 @@
-//! Integer operations, simplified as they are built.
+//! Builds integer operations, and simplifies each as it is built.
 
 use waveport_lift::ir::{Int, Kind, Predicate, Shape, Type, Value};
 

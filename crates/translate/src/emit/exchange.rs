@@ -1,4 +1,4 @@
-//! The moves between the halves of a packed wave that feed matrix instructions.
+//! Emits the lane permutes that move matrix operands and accumulators between two packed waves.
 
 use super::{Emitter, Operand, flag, word};
 use crate::ssa::{Node, Op};

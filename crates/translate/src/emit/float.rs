@@ -1,4 +1,4 @@
-//! Float operations.
+//! Emits float operations, in forms that LLVM cannot fold into something with other denormal or NaN behaviour.
 
 use waveport_lift::ir::{Float, Relations, Type, Value};
 
@@ -44,7 +44,7 @@ impl Emitter<'_> {
             let is_neutral = function.constant(arg).is_some_and(|bits| match float {
                 Float::Add | Float::Fma => bits == ty.sign_bit(),
                 Float::Mul => bits & !ty.sign_bit() == one(ty),
-                // LLVM may encode a half's exponent as the inline float that has the same bits.
+                // LLVM may encode an f16's exponent as the inline float that has the same bits.
                 Float::Ldexp => index == 1 && (bits == 0 || function[args[0]].ty == Type::B16),
                 _ => false,
             });

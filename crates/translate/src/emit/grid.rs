@@ -1,7 +1,7 @@
-//! The barrier of a cooperative launch, for sources that use the hardware's global wave sync.
+//! Emits the grid-wide barrier of a cooperative launch, for a source that uses global wave sync (GWS).
 //!
-//! It becomes a counter in the code object. The runtime runs one cooperative launch at a time, since the hardware too
-//! has only one such barrier for each process.
+//! The barrier becomes a counter in the code object. One counter is enough: the runtime runs one cooperative launch at
+//! a time, since the hardware too has only one such barrier for each process.
 
 use waveport_lift::ir::Input;
 

@@ -1,4 +1,4 @@
-//! What the launch gives to a source wave, worked out once in the prologue.
+//! Emits the prologue, which computes a source wave's launch inputs once: its ids, its pointers and its scratch.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Input, Kind, Value};

@@ -1,4 +1,4 @@
-//! Integer operations.
+//! Emits integer operations.
 
 use waveport_lift::ir::{Int, Predicate, Type};
 

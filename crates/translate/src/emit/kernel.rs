@@ -1,4 +1,4 @@
-//! What surrounds the instructions: a kernel's signature and attributes, and the module.
+//! Emits the LLVM IR around a kernel's body: its signature, its attributes and the enclosing module.
 
 use std::fmt::Write;
 

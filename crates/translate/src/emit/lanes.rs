@@ -1,7 +1,7 @@
-//! Cross-lane operations within one source wave.
+//! Emits cross-lane operations, each of which stays within one source wave.
 //!
-//! LLVM reads an operand that must be scalar from the first lane, for both halves of a packed wave. So there no such
-//! operand gets a value from the source: it goes through a shift or a permute instead.
+//! LLVM reads an operand that must be scalar from the first active lane, and two packed waves would both get that one
+//! value. So in packed waves a value from the source goes through a shift or a permute, never into such an operand.
 
 use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Swizzle, Type, Value};
 

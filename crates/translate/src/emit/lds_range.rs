@@ -1,8 +1,9 @@
-//! Keeps the end of LDS where the source has it. Beyond that end, a load gives zero and a store is dropped.
+//! Keeps the source's out-of-range LDS behaviour: past the end of LDS, a load gives zero and a store is dropped.
 //!
-//! Hardware rounds a workgroup's LDS up to whole blocks. If the target's blocks differ, there can be *surplus* bytes,
-//! which are out of range on the source and in range on the target. Each wave clears them when it starts, and stores
-//! are steered past them, so loads cost nothing more. With LDS in the [pool](super::pool), every access is checked.
+//! Hardware rounds a workgroup's LDS up to whole blocks. If the target's block size differs, there can be *surplus*
+//! bytes, which are out of range on the source and in range on the target. Each wave clears them when it starts, and
+//! stores are redirected past them, so loads need no check. With LDS in the [pool](super::pool), every access is
+//! checked.
 
 use std::fmt::Write;
 

@@ -1,7 +1,7 @@
-//! Gives a kernel whose LDS lies in the [pool](super::pool) the sizes that its launch asked for.
+//! Makes a kernel whose LDS is in the [pool](super::pool) see the LDS sizes that its launch asked for.
 //!
-//! The runtime is told another dynamic size, which it writes to the hidden arguments, and the dispatch packet describes
-//! real LDS. So wherever the kernel reads one of those two fields, it gets the true size instead.
+//! The hidden arguments hold the different dynamic size that the runtime was given, and the dispatch packet describes
+//! hardware LDS. So a load of either field is made to yield the requested size instead.
 
 use waveport_lift::ir::{Access, Input, Kind, Space, Value};
 

@@ -1,4 +1,4 @@
-//! Memory accesses.
+//! Emits loads, stores and atomics.
 
 use waveport_lift::ir::{Access, Atomic, Input, Scope, Space, Value};
 

@@ -1,4 +1,4 @@
-//! Writes a function as LLVM IR. Nothing that it writes can be poison.
+//! Writes a kernel's SSA form as LLVM IR text. No value in that IR can be LLVM's `poison`.
 
 mod exchange;
 mod float;

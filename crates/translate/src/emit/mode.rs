@@ -1,7 +1,8 @@
-//! Runs float operations in the source's MODE.
+//! Makes each float operation run with the rounding and denormal mode that it had in the source.
 //!
-//! The kernel's attributes give the default. An operation in another mode gets a window, which ends with its block.
-//! LLVM moves arithmetic across a change of mode, so in a kernel with windows each operation is pinned in its place.
+//! The kernel's attributes set the default mode. An operation in another mode runs in a *window*: a stretch of code,
+//! within one block, in which MODE is changed. LLVM moves arithmetic across changes of MODE, so in a kernel with
+//! windows each float operation is pinned in its place.
 
 use waveport_lift::ir::{Atomic, Float, Kind, Scope, Space, Type, mode};
 

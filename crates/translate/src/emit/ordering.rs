@@ -1,7 +1,8 @@
-//! Waits, fences, barriers and interrupts.
+//! Emits waits, fences, barriers and interrupts.
 //!
-//! LLVM reasons about one thread, but the source's lanes talk to each other through plain accesses. A wavefront
-//! fence costs no instruction, and keeps LLVM from moving, merging or hoisting accesses across it.
+//! LLVM reasons about one thread, but the source's lanes communicate through plain loads and stores. So this module
+//! adds wavefront-scope fences, which cost no instruction and keep LLVM from moving, merging or hoisting those
+//! accesses.
 
 use waveport_lift::ir::{Access, Counter, Fence, Scope, Space, Value};
 use waveport_target::Generation;

@@ -1,7 +1,7 @@
-//! LDS in a slot of the [pool](crate::lds_pool).
+//! Emits the code that keeps a workgroup's LDS in a slot of the [pool](crate::lds_pool) in device memory.
 //!
-//! The first work-item claims a slot, and the last one to end frees it. Real LDS holds the slot's number, and how many
-//! work-items are still running.
+//! The first work-item claims a slot, and the last one to end frees it. Hardware LDS holds only the slot's number and
+//! the count of work-items that are still running.
 
 use waveport_lift::ir::Input;
 

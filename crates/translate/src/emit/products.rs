@@ -1,4 +1,4 @@
-//! The target's matrix instructions.
+//! Emits calls to LLVM's intrinsics for the target's MFMA and WMMA instructions.
 
 use waveport_lift::ir::{Element, Matrix, MatrixLayout};
 use waveport_target::Wmma;

@@ -1,12 +1,9 @@
-//! Shows LLVM's optimiser one source instruction at a time.
+//! Keeps LLVM's optimiser from folding operations of different source instructions together.
 //!
-//! LLVM 22 miscompiles many chains of operations when it folds them into one instruction. The source was optimised
-//! once already, so little is lost if no fold can span two of its instructions. Therefore arithmetic reads the result
-//! of another instruction through a *seal*: an XOR with a zero that LLVM recognises only once it has
-//! selected instructions. Then it removes the XOR.
-//!
-//! Only 64-bit sums, products and left shifts stay open. They compute addresses, which each processor does with other
-//! instructions.
+//! LLVM 22 miscompiles many such folds, and little is lost without them, since the source was already optimised. So
+//! arithmetic reads another instruction's result through a *seal*: an XOR with a value that LLVM finds to be zero only
+//! after instruction selection, when it removes the XOR. Only 64-bit additions, multiplications and left shifts stay
+//! unsealed: they compute addresses, for which each processor has different instructions.
 
 use rustc_hash::FxHashSet;
 use waveport_lift::ir::{Float, Int, Kind, Relations, Type, Value};

@@ -1,4 +1,4 @@
-//! Aborts the dispatch.
+//! Emits traps, which abort the dispatch, also on processors that may ignore `s_trap`.
 
 use waveport_lift::ir::Value;
 use waveport_target::Processor;

@@ -1,7 +1,7 @@
-//! The copy of the source's data in the output.
+//! Builds the *image*, the output's copy of the source's data sections.
 //!
-//! Code reaches data at fixed distances from itself, so the sections form one image with their offsets kept. If any
-//! kernel takes an address, the image also holds the source's code, which is never run.
+//! Code reaches data by PC-relative addresses, so the sections keep their offsets from each other. If any kernel takes
+//! an address, the image also holds the source's code, which is never run.
 
 use std::ops::Range;
 

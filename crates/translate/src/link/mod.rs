@@ -1,4 +1,4 @@
-//! Joins the compiled kernels, the source's data and one metadata note into a code object.
+//! Links the compiled kernels, the source's data and one metadata note into a code object.
 
 mod image;
 

@@ -1,8 +1,8 @@
-//! Joins the two parts of each split barrier, since the target has only whole ones.
+//! Replaces each split barrier (`s_barrier_signal`, then `s_barrier_wait`) with one whole barrier.
 //!
-//! Between signal and wait lies a window. A barrier at the wait holds the other waves back during it, which is
-//! harmless unless this wave waits for them there. One at the signal holds this wave back, which is harmless
-//! unless they wait for what it stores there.
+//! A barrier at the wait holds the other waves back during the code between the two, which is harmless unless this wave
+//! waits for them there. A barrier at the signal holds this wave back, which is harmless unless the others wait for
+//! what it stores there.
 
 use waveport_lift::ir::Kind;
 

@@ -1,11 +1,10 @@
-//! Makes a release as strong on the target as it was on the source.
+//! Makes a memory release as strong on the target as it was on the source.
 //!
-//! Where every store reaches the device's one L2 cache, a release is only a wait for stores, and before gfx12 an atomic
-//! store is a plain one. Code for gfx900 to gfx908, gfx10 and gfx11 does not even show whether a release is for the
-//! device or the system. So on a target that needs more, such a wait gets a write-back, and stores get a scope.
-//!
-//! A kernel that neither waits for its stores nor listens to other workgroups is left as it is: the end of the dispatch
-//! publishes what it wrote.
+//! On a processor where every store reaches the one L2 cache, a release is only a wait for stores, and before gfx12 an
+//! atomic store is a plain store. Code for gfx900 to gfx908, gfx10 and gfx11 does not even show whether a release has
+//! device or system scope. So on a target that needs more, this pass adds a cache write-back to such a wait, and a
+//! scope to stores. It skips a kernel that neither waits for its stores nor listens to other workgroups, since the end
+//! of the dispatch publishes what that kernel wrote.
 
 use waveport_lift::ir::{Access, Args, Counter, Fence, Int, Kind, Scope, Space, Type, Value};
 use waveport_target::{Processor, WaitReach};

@@ -1,6 +1,6 @@
-//! Finds the lanes in which each value matters, and drops the merges that no such lane can see.
+//! Finds each value's *demand*, the lanes in which it is used, and removes the merges that none of those lanes can see.
 //!
-//! Afterwards a value is right in the lanes that demand it, and garbage in the others.
+//! After this pass a value is right in the lanes that demand it, and undefined in the others.
 
 use waveport_lift::ir::{Int, Kind, Type, Value};
 

@@ -1,6 +1,6 @@
-//! Puts each run of masked operations behind one branch on its mask.
+//! Puts each run of consecutive operations that share a mask behind one *guard*, a branch on that mask.
 //!
-//! Arithmetic joins the run if only the run's lanes need it. Otherwise it moves before the run or after it.
+//! Arithmetic joins the run if only the run's lanes need its result. Otherwise it moves before or after the run.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Int, Kind, Type, Value};

@@ -1,6 +1,6 @@
-//! Sends a loop's last branch straight to its header, if the latch between them is empty.
+//! Removes a loop's empty latch block, so that the loop's last branch goes straight to the header.
 //!
-//! LLVM would sink work into the latch, and then need a second EXEC region in every iteration.
+//! LLVM would otherwise sink work into the latch, and then need a second EXEC-masked region in every iteration.
 
 use crate::ssa::{Exit, Function};
 

@@ -1,7 +1,7 @@
-//! Decides whether the lanes without a work-item have to run.
+//! Decides whether the lanes that hold no work-item have to run.
 //!
-//! They do if the source can turn them on or read them. Otherwise the hardware keeps them off, and the mask of the
-//! launched lanes is true wherever it is computed.
+//! They have to if the source can enable them in EXEC or read their registers. Otherwise the hardware keeps them off,
+//! and the mask of the launched lanes is true in every lane that runs.
 
 use waveport_lift::ir::{Kind, Type};
 use waveport_object::Kernel;

@@ -1,4 +1,7 @@
-//! The passes between building SSA form and writing LLVM IR. Each has one `run`.
+//! Holds the analyses and rewrites that run on a kernel's SSA form before it is written as LLVM IR.
+//!
+//! Each module is one pass, and `kernel::run` gives their order. A *merge* is the select between a register's new and
+//! old value that a vector write under EXEC leaves. A *guard* is a branch around operations that only some lanes run.
 
 pub mod barriers;
 pub mod branches;

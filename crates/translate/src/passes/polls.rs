@@ -1,4 +1,4 @@
-//! Finds the loops that may wait for another wave: those whose end depends on what they read from shared memory.
+//! Finds polling loops, which may wait for another wave: their exit depends on memory that other waves can write.
 
 use waveport_lift::ir::{Kind, Space, Value};
 

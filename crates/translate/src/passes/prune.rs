@@ -1,4 +1,4 @@
-//! Applies replacements, and removes phis that choose nothing and nodes that nothing needs.
+//! Replaces values with others, and then removes trivial phis and dead nodes.
 
 use waveport_lift::ir::Value;
 

@@ -1,4 +1,4 @@
-//! Removes cross-lane operations and masks from values that all lanes of a half agree on.
+//! Removes cross-lane operations and masks from values that are uniform across a source wave.
 
 use waveport_lift::ir::{Int, Kind, Type};
 

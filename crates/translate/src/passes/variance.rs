@@ -1,4 +1,5 @@
-//! Finds which values may differ between lanes or between the two halves, and where the halves may be apart.
+//! Analyses divergence: it finds the values that can differ between lanes or between two packed waves, and the blocks
+//! in which those two waves can have diverged.
 
 use waveport_lift::ir::{Input, Kind, Space, Value};
 use waveport_object::Kernel;

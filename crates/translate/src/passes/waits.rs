@@ -1,6 +1,7 @@
-//! Keeps the source's waits that can order memory, and drops those that only guard a register.
+//! Keeps the source's counter waits (`s_waitcnt` and the like) that can order memory, and drops those that only protect
+//! a register.
 //!
-//! Waits are all that is left of the source's fences. LLVM adds its own before the use of a load's result.
+//! In machine code, waits are all that is left of a fence. LLVM adds its own waits before the use of a load's result.
 
 use waveport_lift::ir::{Counter, Kind, Space};
 

@@ -1,8 +1,8 @@
-//! Decides where the halves have to take turns.
+//! Finds the *regions* of a kernel in which two packed waves have to be interleaved.
 //!
-//! A half can wait for the other at a barrier that they reach apart, and in a polling loop or a sleep during which the
-//! other could store. Around such a place lies a region, in which the halves may be out of step. It starts where they
-//! are together, and ends at the barriers that bring them together again.
+//! One source wave can wait for the other at a barrier that they reach separately, or in a polling loop or a sleep
+//! during which the other could store. A region surrounds such a place. It starts where the two waves run together, and
+//! ends at the barriers that bring them together again.
 
 use waveport_lift::ir::{Kind, Type, Value};
 

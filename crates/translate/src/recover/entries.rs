@@ -1,7 +1,7 @@
-//! Gives a single entry to each loop that has several.
+//! Makes irreducible loops reducible, by giving one entry to each loop that has several.
 //!
-//! What is known at a loop's header holds only if every way in passes it, and LLVM 22 can miscompile such a loop
-//! when its branches diverge. So each edge to an entry notes where it leads, and goes through a common header.
+//! Facts at a loop's header hold only if every way in passes it, and LLVM 22 can miscompile an irreducible loop whose
+//! branches diverge. So each edge to an entry records its destination, and goes through a common header.
 
 use waveport_lift::ir::Value;
 

@@ -1,8 +1,7 @@
-//! Finds the functions that a pointer from memory may lead to.
+//! Finds the functions that a function pointer loaded from memory may point to.
 //!
-//! Those are the ones that data points to, the ones whose address some code puts into a vector register, from where it
-//! can be stored, and the ones that no code names at all. The rest are only called directly. If that guess is wrong,
-//! the output traps.
+//! A function counts if data points to it, if some code puts its address into a VGPR (from where it can be stored), or
+//! if no code refers to it at all. The rest are assumed to be called only directly. If that is wrong, the output traps.
 
 use std::collections::BTreeSet;
 

@@ -1,9 +1,9 @@
-//! Where an indirect jump may lead.
+//! Resolves the possible targets of indirect jumps, calls and returns.
 //!
-//! A call to a known address gets its own copy of the callee. A call through a pointer, and a recursive one, goes to a
-//! copy that all such calls share. That copy returns by comparing its return address with that of each call that can reach it. So that the
-//! address names one place, a function that makes such a call is shared too. A call that is known to lead
-//! to one of several labels, which no symbol marks as functions, gets its own copy of each.
+//! A call to a known address gets its own copy of the callee, and a call to one of several known labels (which no
+//! symbol marks as functions) gets its own copy of each. Calls through a pointer and recursive calls go to one shared
+//! copy, which returns by comparing its return address with that of each call that can reach it. A function that makes
+//! such a call is shared too, so that a return address names one place.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Recovers a kernel's control flow. Callees become part of it.
+//! Recovers a kernel's control-flow graph from its machine code. The functions that it calls are inlined into the
+//! graph.
 
 mod entries;
 mod escapes;

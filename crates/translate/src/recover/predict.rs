@@ -1,8 +1,8 @@
-//! Predicts the targets of indirect jumps, by running the code on the values that are known.
+//! Predicts the targets of indirect jumps by constant propagation.
 //!
-//! Where ways meet, a register may hold one of several code addresses, as when hipBLASLt picks an activation routine.
-//! It follows single addresses into VGPR lanes and from there into scratch, as compilers spill them. It ignores EXEC and
-//! stores to unknown addresses, so a prediction is no proof: the output checks what it cannot show to hold.
+//! Where paths join, a register may hold one of several code addresses, as when hipBLASLt picks an activation routine.
+//! The analysis follows a single address through spills to VGPR lanes and from there to scratch. It ignores EXEC and
+//! stores to unknown addresses, so the output checks at run time each prediction that it cannot prove.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Access, Flow, Kind, Lifted, Reg, Space};

@@ -1,4 +1,5 @@
-//! Gives the blocks the order and the loop form that later phases rely on.
+//! Puts the blocks into the form that later phases rely on: reverse postorder, one preheader and one latch for each
+//! loop, and a new block at each barrier.
 
 use super::{Block, Program};
 use crate::ssa::Exit;

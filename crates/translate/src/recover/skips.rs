@@ -1,6 +1,6 @@
-//! Turns a branch over straight code for an empty EXEC into part of one block.
+//! Folds a short `s_cbranch_execz` skip over straight-line code into the surrounding block.
 //!
-//! Its accesses get a guard anyway, and the rest is cheaper to run than to branch around.
+//! The skipped memory accesses get a branch on their mask anyway, and the rest is cheaper to run than to branch around.
 
 use std::mem::{replace, take};
 

@@ -1,4 +1,4 @@
-//! Decodes and lifts what a kernel's entry reaches.
+//! Decodes and lifts every instruction that is reachable from a kernel's entry point, and groups them into blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 

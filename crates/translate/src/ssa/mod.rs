@@ -1,7 +1,8 @@
-//! A whole kernel in SSA form, as the program of one lane.
+//! Defines the translator's SSA form, which describes a whole kernel as the program of one lane.
 //!
-//! Every lane of a source wave follows that wave's scalar control flow, and holds its own copy of each scalar.
-//! Operations are those of wave IR without the registers. Cross-lane operations stay within the source wave.
+//! Every lane of a source wave follows that wave's scalar control flow, and holds its own copy of each scalar. The
+//! operations are those of wave IR (`waveport_lift::ir`) without its registers. Cross-lane operations stay within the
+//! source wave.
 
 mod print;
 mod verify;
@@ -33,7 +34,7 @@ pub enum Op {
         offset: u32,
         bytes: u8,
     },
-    /// `[numerator, denominator]`: the correctly rounded quotient of singles, in the kernel's own mode.
+    /// `[numerator, denominator]`: the correctly rounded f32 quotient, in the kernel's own mode.
     Divide,
     /// The workgroup's barrier, from arrival to release.
     Barrier,

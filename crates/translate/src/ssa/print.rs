@@ -1,4 +1,4 @@
-//! The text form of a function, for people who debug it.
+//! Prints a function's SSA form as text, for debugging.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,4 +1,4 @@
-//! The instructions that chains are made of. A form that a processor lacks is left out there.
+//! Lists the instruction templates, or *forms*, that chains are made of. A processor skips the forms that it lacks.
 //!
 //! `{a,b}` stands for each alternative, and `;` separates instructions. `%` and a letter is an operand, which is
 //! written if the letter is a capital:
@@ -6,7 +6,7 @@
 //! | Letter | Operand |
 //! |---|---|
 //! | `w`, `q` | 32 or 64 bits: a register or a constant |
-//! | `f`, `d`, `h`, `p` | A single, a double, a half or a pair of halves: a register or a constant |
+//! | `f`, `d`, `h`, `p` | An f32, an f64, an f16 or a pair of f16: a register or a constant |
 //! | `v` | A vector register |
 //! | `s`, `t` | 32 or 64 scalar bits: a register or a constant |
 //! | `m` | A lane mask |

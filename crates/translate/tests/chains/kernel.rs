@@ -1,4 +1,4 @@
-//! Puts many chains into one kernel. Each loads the same inputs, and stores its results in a row of its own.
+//! Puts many chains into one kernel. Each chain loads the same inputs, and stores its results in a row of its own.
 
 use std::fmt::Write;
 
@@ -16,7 +16,7 @@ pub const INPUTS: usize = (VECTORS.end - VECTORS.start) as usize;
 /// The words that each work-item stores for each chain.
 pub const RESULTS: usize = 2;
 
-/// Each half of these is an edge of 16-bit integers or of halves, and the whole one of singles or of a double's top.
+/// Each 16 bits of these are an edge case of 16-bit integers or f16, and all 32 are one of f32 or an f64's high dword.
 const HALF_EDGES: [u32; 20] = [
     0, 0, 0, 1, 0x7f, 0x80, 0xff, 0x200, 0x3c00, 0x3f80, 0x3ff0, 0x7c00, 0x7e00, 0x7f80, 0x7fc0, 0x7ff0, 0x7fff,
     0xffff, 0x40, 0x7bff,

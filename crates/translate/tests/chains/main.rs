@@ -1,6 +1,6 @@
-//! Runs random chains of instructions before and after translation, to find what LLVM folds into something else.
+//! Runs *chains*, short random instruction sequences, before and after translation, to find LLVM's wrong folds.
 //!
-//! Both runs share the lifter, which has tests of its own. `cargo xtask chain-sweep` runs this with many seeds.
+//! Both runs share the lifter, which has tests of its own. `cargo xtask chain-sweep` runs this test with many seeds.
 
 mod forms;
 mod kernel;

@@ -1,4 +1,4 @@
-//! Draws the chains that one processor can run.
+//! Generates random chains from the instruction templates that one source processor supports.
 
 use std::collections::HashSet;
 use std::process::Command;

@@ -1,4 +1,5 @@
-//! Fills in the operands of a form, favouring recent results and the constants that folds look for.
+//! Fills in the operands of an instruction template, favouring recent results and the constants that LLVM's folds
+//! match.
 
 use rand::Rng;
 use rand::rngs::SmallRng;

@@ -1,4 +1,4 @@
-//! JAX's table of pointers to the matrices of a batch.
+//! Tests JAX's kernel that builds the table of pointers to the matrices of a batch.
 
 use waveport_testkit::Arg;
 

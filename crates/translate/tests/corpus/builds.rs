@@ -1,4 +1,4 @@
-//! The forms in which the same kernels are run.
+//! Defines a *build*: one version of the kernels under test, either the vendor's code or a translation of it.
 
 use std::fmt::{self, Display, Formatter};
 

@@ -1,4 +1,4 @@
-//! JAX's rank-one update of a Cholesky factor. Its workgroups meet at a grid-wide barrier before every step.
+//! Tests JAX's rank-one update of a Cholesky factor, whose workgroups meet at a grid-wide barrier before every step.
 
 use num_complex::Complex64;
 use rand::SeedableRng;

@@ -1,4 +1,4 @@
-//! The number types of the kernels' buffers. The host computes in doubles for all of them.
+//! Defines the element types of the kernels' buffers. The host computes in f64 for all of them.
 
 use std::fmt::Display;
 

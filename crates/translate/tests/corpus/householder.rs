@@ -1,4 +1,4 @@
-//! JAX's products of Householder reflectors, LAPACK's `ormqr` and `orgqr`, against dense matrix products.
+//! Tests JAX's products of Householder reflectors (LAPACK's `ormqr` and `orgqr`) against dense matrix products.
 
 use num_complex::Complex64;
 use rand::SeedableRng;

@@ -1,4 +1,4 @@
-//! Published kernels, translated and run in the emulator against answers that the host computes.
+//! Translates kernels from published libraries, runs them in the emulator, and checks them against the host's results.
 
 mod batch_pointers;
 mod builds;

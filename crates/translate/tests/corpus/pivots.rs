@@ -1,4 +1,4 @@
-//! JAX's conversion of LU pivots to a permutation.
+//! Tests JAX's conversion of LU pivots to a permutation.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

@@ -1,4 +1,4 @@
-//! The kernels of `jax-rocm10-plugin`, in every form.
+//! Loads the kernels of `jax-rocm10-plugin`, and runs them as published and in each translation.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! rocPRIM's stable, ascending radix sorts of 32-bit keys with 32-bit values.
+//! Tests rocPRIM's stable, ascending radix sorts of 32-bit keys with 32-bit values.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Finds rocPRIM's kernels in `jax-rocm10-pjrt`, and launches them in the place of its host code.
+//! Finds rocPRIM's kernels in `jax-rocm10-pjrt`, and launches them as rocPRIM's host code would.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! rocPRIM's inclusive sum of 32-bit integers. Each workgroup polls for the sums of the tiles before its own.
+//! Tests rocPRIM's inclusive scan of 32-bit integers, in which each workgroup polls for the sums of earlier tiles.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! JAX's `lgamma` and `digamma`, against the `libm` and `statrs` crates.
+//! Tests JAX's `lgamma` and `digamma` against the `libm` and `statrs` crates.
 
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
@@ -17,7 +17,7 @@ const VARIANTS: [(&str, &[Float]); 3] = [
 
 const INFINITY: f64 = f64::INFINITY;
 
-/// The `xla::ffi::DataType` argument. The kernels for doubles have none.
+/// The `xla::ffi::DataType` argument. The f64 kernels have none.
 fn data_type(float: Float) -> Option<Arg> {
     let code = match float {
         Float::F16 => 10,

@@ -1,4 +1,4 @@
-//! JAX's random number generator: Threefry-2x32 with 20 rounds.
+//! Tests JAX's random number generator, Threefry-2x32 with 20 rounds.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

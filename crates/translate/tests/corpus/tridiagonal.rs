@@ -1,4 +1,4 @@
-//! JAX's tridiagonal solver. Each thread solves one system, and the complex kernels call a function to divide.
+//! Tests JAX's tridiagonal solver. Each work-item solves one system, and the complex kernels call a function to divide.
 
 use num_complex::Complex64;
 use rand::rngs::SmallRng;

@@ -1,4 +1,4 @@
-//! Vector registers beyond the first 256, which `s_set_vgpr_msb` selects.
+//! Tests the VGPRs beyond the first 256, which `s_set_vgpr_msb` selects.
 
 use waveport_testkit::AsmKernel;
 

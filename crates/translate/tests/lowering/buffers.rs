@@ -1,4 +1,4 @@
-//! Buffer instructions, whose descriptors mean something else on the targets.
+//! Tests gfx1250's buffer instructions, whose descriptors have another layout on the targets.
 
 use waveport_testkit::{Arg, Run};
 

@@ -1,4 +1,4 @@
-//! Calls, long jumps and the bounds of a kernel's code.
+//! Tests calls, long jumps, and where a kernel's code ends.
 
 use waveport_emulate::FaultKind;
 use waveport_target::Processor;

@@ -1,4 +1,4 @@
-//! Asynchronous copies to and from LDS, and transposing loads.
+//! Tests asynchronous copies to and from LDS, and transposing loads.
 
 use waveport_testkit::Arg;
 

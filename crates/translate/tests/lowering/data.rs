@@ -1,4 +1,4 @@
-//! The output stands in for the input: its data, its variables, its names and its arguments.
+//! Tests that the output can replace the source code object: it keeps the data, variables, symbols and arguments.
 
 use waveport_emulate::{Device, Launch};
 use waveport_object::CodeObject;

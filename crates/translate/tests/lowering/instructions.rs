@@ -1,4 +1,4 @@
-//! Instructions that other translators have misread.
+//! Tests instructions that other translators have misread.
 
 use waveport_testkit::Arg;
 

@@ -1,4 +1,4 @@
-//! Cross-lane operations stay within their half, and the launch is unchanged.
+//! Tests that cross-lane operations stay within their source wave, and that the output takes the source's launch.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, assemble, compile_c};

@@ -1,4 +1,6 @@
-//! Runs small gfx1250 kernels as they are and in every translation, against answers that the host computes.
+//! Runs small gfx1250 kernels as they are and in every translation, and checks them against the host's results.
+//!
+//! Most translations pack two wave32s into one wave64. Test names call each of these two source waves a `half`.
 
 mod banks;
 mod buffers;

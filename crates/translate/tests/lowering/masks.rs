@@ -1,4 +1,4 @@
-//! Each half has its own masks and its own scalar control flow.
+//! Tests that each of two packed waves has its own lane masks and its own scalar control flow.
 
 use crate::support::{THREADS, ballot, check, check_words, input, per_lane, wave_of};
 

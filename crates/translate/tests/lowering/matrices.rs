@@ -1,4 +1,4 @@
-//! Matrix products give the host's answer in each half, together or alone.
+//! Tests that matrix products give the host's result in each of two packed waves, whether both run or only one.
 
 use half::{bf16, f16};
 use waveport_testkit::{Arg, AsmKernel};

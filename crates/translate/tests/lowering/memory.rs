@@ -1,4 +1,4 @@
-//! Accesses keep their masks, their order and their address spaces.
+//! Tests that memory accesses keep their EXEC masks, their order and their address spaces.
 
 use waveport_object::CodeObject;
 use waveport_target::Processor;

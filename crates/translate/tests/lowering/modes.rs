@@ -1,4 +1,4 @@
-//! Changes of MODE reach the operations between them, and no others.
+//! Tests that a change of MODE affects exactly the operations up to the next change.
 
 use waveport_testkit::AsmKernel;
 

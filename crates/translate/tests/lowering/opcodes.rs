@@ -1,7 +1,7 @@
 //! Runs a seeded sample of every ALU opcode before and after translation.
 //!
-//! Both runs share the lifter, which has tests of its own. This one checks that each operation of the IR keeps its
-//! meaning through LLVM, whose instructions for the target are lifted apart from the source's.
+//! Both runs share the lifter, which has tests of its own. This test checks that each IR operation keeps its meaning
+//! through LLVM, since the target's instructions are lifted separately from the source's.
 
 use std::fmt::Write;
 

@@ -1,4 +1,4 @@
-//! What has no faithful translation is refused, with the place and the reason.
+//! Tests that code with no faithful translation is refused, with the place and the reason.
 
 use waveport_testkit::AsmKernel;
 

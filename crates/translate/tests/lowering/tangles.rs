@@ -1,4 +1,4 @@
-//! Seeded kernels with control flow and masks that no compiler would emit, before and after translation.
+//! Runs seeded kernels, with control flow and masks that no compiler would emit, before and after translation.
 
 use std::fmt::Write;
 use std::ops::Range;

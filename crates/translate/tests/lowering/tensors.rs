@@ -1,4 +1,4 @@
-//! Tensor moves, against a walk over the tile on the host.
+//! Tests gfx1250's tensor loads and stores against a host loop over the same tile.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, Run, assemble};

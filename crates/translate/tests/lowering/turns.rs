@@ -1,4 +1,5 @@
-//! Halves that wait for each other make progress, and those that cannot take no turns.
+//! Tests interleaving: two packed waves that wait for each other make progress, and those that never do are not
+//! interleaved.
 
 use waveport_translate::Mode;
 

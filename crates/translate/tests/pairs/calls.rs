@@ -1,4 +1,4 @@
-//! Calls whose callee is not known, or not done with.
+//! Tests calls through function pointers, tail calls, recursion and deeply nested calls.
 
 use waveport_target::Processor;
 

@@ -1,4 +1,4 @@
-//! Sums and differences that pass a carry from one dword to the next.
+//! Tests additions and subtractions that pass a carry from one dword to the next.
 
 use crate::support::{check, input, wave64};
 

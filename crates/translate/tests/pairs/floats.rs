@@ -1,4 +1,4 @@
-//! What depends on MODE, some of whose bits gfx12 dropped.
+//! Tests float results that depend on MODE, including the `IEEE` and `DX10_CLAMP` bits that gfx12 dropped.
 
 use waveport_target::Processor;
 use waveport_testkit::AsmKernel;

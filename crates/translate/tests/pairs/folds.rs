@@ -1,4 +1,4 @@
-//! Chains of instructions that LLVM 22 folds into something else when it can see all of them.
+//! Tests instruction sequences that LLVM 22 miscompiles when it can fold them together.
 
 use waveport_target::Processor;
 use waveport_testkit::AsmKernel;
@@ -73,7 +73,7 @@ fn a_float_atomic_that_becomes_a_loop_keeps_subnormals_in_a_kernel_that_flushes_
 
 #[test]
 fn a_uniform_comparison_on_the_vector_unit_steers_both_a_branch_and_a_scalar_select() {
-    // As a single, -1 is a NaN.
+    // As an f32, -1 is a NaN.
     let is_less = (i64::from(input(1)) << 32 | i64::from(input(0))) < 5;
     for (comparison, holds) in
         [("lt_i64 vcc, s[12:13], 5", is_less), ("lg_f32 vcc, s12, 0", true), ("lg_f32 vcc, s12, -1", false)]

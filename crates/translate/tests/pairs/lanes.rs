@@ -1,4 +1,4 @@
-//! Masks and cross-lane operations of wave64, on targets that lack some of them.
+//! Tests wave64 masks and cross-lane operations, on targets that lack some of those operations.
 
 use crate::support::{THREADS, check, input, wave64};
 

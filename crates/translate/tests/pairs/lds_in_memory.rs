@@ -1,4 +1,4 @@
-//! Kernels whose LDS is larger than the target's.
+//! Tests kernels that need more LDS than the target has, and so keep their LDS in device memory.
 
 use object::read::elf::FileHeader;
 use waveport_emulate::{Device, Launch};

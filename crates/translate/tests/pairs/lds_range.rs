@@ -1,4 +1,4 @@
-//! LDS accesses that are out of range on purpose.
+//! Tests LDS accesses that are out of range on purpose.
 
 use waveport_emulate::FaultKind;
 use waveport_target::Processor;

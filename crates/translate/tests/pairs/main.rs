@@ -1,4 +1,4 @@
-//! Translation between the generations. Each output is executed, and checked against the host's answer.
+//! Tests translation between pairs of GPU generations. Each output is emulated and checked against the host's result.
 
 mod calls;
 mod carries;

@@ -1,4 +1,4 @@
-//! Scratch and coherence, which each generation has in its own way.
+//! Tests scratch access and cache coherence, which differ between generations.
 
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Indexing, Kind, Scope};

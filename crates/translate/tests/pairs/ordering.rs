@@ -1,5 +1,5 @@
-//! Releases, acquires and atomics beside clang's own build for the target. The emulator has no caches, so this reads
-//! the instructions.
+//! Compares translated releases, acquires and atomics with clang's own build for the target. The emulator has no
+//! caches, so this test inspects the instructions.
 
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Atomic, Fence, Indexing, Kind, Scope};

@@ -1,4 +1,4 @@
-//! Registers that hand-written kernels use otherwise than compilers do.
+//! Tests uses of registers that occur in hand-written kernels and not in compiled ones.
 
 use waveport_target::Processor;
 use waveport_testkit::AsmKernel;

@@ -1,4 +1,4 @@
-//! The choice of a source, and the ways that need no translation.
+//! Tests the choice of a source processor, and the cases that need no translation.
 
 use waveport_object::retag;
 use waveport_object::{CodeObject, read_metadata};

@@ -1,4 +1,4 @@
-//! Runs a kernel as it is and on several targets.
+//! Runs a kernel as it is, and translated to several targets.
 
 use waveport_target::Processor;
 use waveport_testkit::{Arg, AsmKernel, Run, assemble, compile_c, translate};

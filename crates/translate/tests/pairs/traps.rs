@@ -1,4 +1,4 @@
-//! Traps, on a processor that may ignore `s_trap`.
+//! Tests traps on a processor that may ignore `s_trap`.
 
 use waveport_emulate::FaultKind;
 use waveport_target::Processor;

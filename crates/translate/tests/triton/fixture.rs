@@ -1,4 +1,4 @@
-//! The committed builds, and how Triton would launch them.
+//! Loads the committed Triton builds, and launches them as Triton would.
 
 use std::fs;
 use std::path::Path;
@@ -9,7 +9,7 @@ use waveport_testkit::{Arg, PACKED_TARGETS, Run, translate};
 const LAUNCHES: &str = include_str!("kernels/launches.tsv");
 
 /// Runs every build of `name`, and each translation of the one for gfx1250. The argument at `output` must end as
-/// singles that differ from `expected` by at most `tolerance` times its largest magnitude.
+/// f32 values that differ from `expected` by at most `tolerance` times its largest magnitude.
 pub fn check(
     name: &str,
     grid: [u32; 3],

@@ -1,4 +1,4 @@
-//! Runs kernels that Triton 3.9.0 compiled, as they are and translated, against answers that the host computes.
+//! Runs kernels that Triton 3.9.0 compiled, as they are and translated, and checks them against the host's results.
 //!
 //! Their sources are in `tools/triton_suite`. `cargo xtask triton-sweep --write-fixtures` compiles them again.
 
@@ -93,7 +93,7 @@ fn causal_attention_weighs_only_earlier_positions() {
     }
     let base_2_scale = Arg::u32(((scale * std::f64::consts::LOG2_E) as f32).to_bits());
     let args = [q.arg, k.arg, v.arg, Arg::zeros(4 * LENGTH * DEPTH), Arg::u32(LENGTH as u32), base_2_scale];
-    // The kernel rounds the weights to halves.
+    // The kernel rounds the weights to f16.
     check("attention_causal_f16", [2, 1, 1], args, 3, &expected, 5e-4);
 }
 

@@ -1,4 +1,4 @@
-//! A product as plain arithmetic, for a target that has no instruction for it. Each term is one fused operation.
+//! Computes a matrix product with one multiply-add per term, for a target that has no matrix instruction for its type.
 
 use waveport_lift::ir::{Element, Float, Int, Type, Value};
 

@@ -1,4 +1,4 @@
-//! Where the dwords of A and B lie, and how a lane gets those that it needs.
+//! Describes which lanes and registers hold the matrix operands A and B, and fetches the dwords that each lane needs.
 
 use waveport_lift::ir::{Element, Input, Int, Matrix, MatrixLayout, Position, Type, Value};
 

@@ -1,7 +1,7 @@
-//! Matrix products in terms of those that the target has.
+//! Builds the source's matrix products (`D = A * B + C`) from the target's MFMA or WMMA, or from plain arithmetic.
 //!
-//! Accumulators never leave their lanes. Each lane fetches the parts of A and B that make the target's instruction, or
-//! plain arithmetic, compute just the elements that the source keeps in that lane.
+//! Accumulators never leave their lanes. Each lane fetches parts of A and B so that it computes exactly the result
+//! elements that the source keeps in that lane.
 
 mod arithmetic;
 mod factors;

@@ -1,4 +1,4 @@
-//! A product as a chain of the target's matrix instructions.
+//! Computes a matrix product as a chain of the target's MFMA or WMMA instructions.
 
 use waveport_lift::ir::{Int, Kind, Matrix, MatrixLayout, Type, Value};
 

@@ -1,4 +1,4 @@
-//! Finds the `if`s and loops that the lanes outside their mask may leave out.
+//! Finds the `if`s and loops that lanes outside the controlling mask can skip.
 
 use waveport_lift::ir::{Kind, Type, Value};
 

@@ -1,4 +1,5 @@
-//! Proves that the lanes outside a mask neither affect the blocks that run under it, nor are affected by them.
+//! Proves that the *idle* lanes, those outside a mask, neither affect the blocks that run under the mask nor are
+//! affected by them.
 
 use rustc_hash::FxHashSet;
 use waveport_lift::ir::{Int, Kind, Type, Value};

@@ -1,10 +1,11 @@
-//! Turns the source's EXEC regions back into ordinary branches.
+//! Turns the source's EXEC-masked regions back into ordinary per-lane branches.
 //!
-//! The source skips a region, or leaves a loop, when no lane of the wave is in a mask. If the other lanes do nothing
-//! there, each lane can decide for itself. That needs no ballot, and inside it the mask is true, which removes guards
-//! and merges.
+//! The source skips a region, or leaves a loop, when no lane of the wave is in a mask. If the lanes outside the mask do
+//! nothing there, each lane can branch on its own bit. Such a branch needs no ballot, and the mask is known to be true
+//! inside it, which removes guards and merges.
 //!
-//! A function gives the same results either way, so the passes between [`find`] and [`run`] see only the first.
+//! The kernel gives the same results either way, so the passes between [`find`] and [`run`] see only the wave-wide
+//! form.
 
 mod find;
 mod idle;

@@ -1,10 +1,12 @@
-//! Makes the halves take turns in a region.
+//! Makes two packed waves alternate within a region that `yields` has chosen.
 //!
-//! The region is cut into segments at its yield points, and becomes a loop that offers each segment in order to the
-//! halves that are due there. A jump forward goes on in the same turn, and one backward waits for the next, as
-//! does a sleep. The latch runs the one real barrier, when every half that is still in the region waits for it.
+//! The region is cut at its yield points into *segments*, and becomes a scheduling loop. Each iteration, a *turn*, goes
+//! through the segments in order and runs each for the source waves that have reached it. A forward jump continues in
+//! the same iteration. A backward jump or a sleep waits for the next. The loop's latch runs the one hardware barrier,
+//! once every source wave that is still in the region waits for it.
 //!
-//! Jumping straight to where a half left off would be simpler, but LLVM takes quadratic time to structure that.
+//! Jumping straight to where a source wave left off would be simpler, but LLVM takes quadratic time to structurise
+//! that.
 
 mod segments;
 mod slots;

@@ -1,4 +1,4 @@
-//! Divides a region into parts that have one entry and no yield point inside.
+//! Divides an interleaved region into segments, each of which has one entry and no yield point inside.
 
 use crate::graph::{Dominators, Edges, Graph};
 use crate::ssa::Function;

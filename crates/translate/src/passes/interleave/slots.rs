@@ -1,7 +1,7 @@
-//! Gives a slot to each value that passes from one segment to another.
+//! Assigns a *slot*, a variable of the scheduling loop, to each value that passes from one segment to another.
 //!
-//! A half is due at one segment at a time, so values share a slot unless one segment needs both. That keeps the
-//! registers that turns need near those of the fullest segment.
+//! A source wave is at one segment at a time, so values share a slot unless one segment needs both. This keeps the
+//! loop's register use near that of the segment with the most live values.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Type, Value};

@@ -1,4 +1,4 @@
-//! Builds the loop of turns around the segments of a region.
+//! Builds the scheduling loop around the segments of an interleaved region.
 
 use std::ops::Range;
 

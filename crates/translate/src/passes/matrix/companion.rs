@@ -1,6 +1,6 @@
-//! Keeps a half without work-items running beside the other, which needs its lanes for matrix products.
+//! Keeps a packed wave that has no work-items running as a *companion*, since the other wave's MFMAs need its lanes.
 //!
-//! It takes the other half's way at every branch, and touches no memory but what that half reads anyway.
+//! The companion follows the other wave at every branch, and touches no memory but what that wave reads anyway.
 
 use rustc_hash::FxHashSet;
 use waveport_lift::ir::{Int, Kind, Type, Value};

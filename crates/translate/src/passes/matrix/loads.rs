@@ -1,5 +1,5 @@
-//! Operands that come from LDS are loaded straight into the lanes that need them: the halves exchange the addresses,
-//! which many loads share, in place of the data.
+//! Loads matrix operands from LDS straight into the lanes that need them. The two packed waves exchange the addresses,
+//! which many loads share, instead of the loaded data.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Access, Args, Int, Kind, Space, Type, Value};

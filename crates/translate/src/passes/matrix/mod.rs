@@ -1,7 +1,8 @@
-//! Lowers the source's matrix products to the target's, which need all 64 lanes for each half's product.
+//! Lowers the matrix products of packed waves to MFMAs, which need all 64 lanes for one source wave's product.
 //!
-//! Where the halves are together, they exchange operands, and accumulators stay in the target's layout for as long
-//! as they can. Elsewhere each product turns the other half's lanes on just for itself.
+//! Where the two source waves run together, they exchange operands, and accumulators stay in the MFMA layout for as
+//! long as possible. Where they may have diverged, each product enables the other wave's lanes just for its own
+//! duration.
 
 mod companion;
 mod loads;

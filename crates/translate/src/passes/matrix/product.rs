@@ -1,4 +1,4 @@
-//! One product of each half, as a chain of the target's instructions.
+//! Lowers one matrix product of two packed waves to a chain of MFMAs for each of them.
 
 use waveport_lift::ir::{Element, Int, Kind, Type, Value};
 

@@ -1,4 +1,4 @@
-//! Keeps accumulators in the target's layout, around loops and through arithmetic, until something else needs them.
+//! Keeps accumulators in the MFMA layout, around loops and through arithmetic, until a use needs the source's layout.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_lift::ir::{Args, Kind, Type, Value};
