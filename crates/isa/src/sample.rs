@@ -1,4 +1,4 @@
-//! Seeded encodings of an opcode, for tests that need to cover all of them.
+//! Generates seeded encodings of an opcode, for tests that cover every opcode.
 
 use crate::inst::DPP8_MARKERS;
 use crate::tables::{Coding, Reading, Slot};
@@ -23,7 +23,8 @@ impl Opcode {
             }
             let mut bytes = draft.bits.to_le_bytes()[..usize::from(size)].to_vec();
             bytes.extend(random.literal().to_le_bytes());
-            let inst = decoder.decode_strictly(&bytes).ok().filter(|inst| inst.opcode == self && inst.has_legal_operands())?;
+            let inst =
+                decoder.decode_strictly(&bytes).ok().filter(|inst| inst.opcode == self && inst.has_legal_operands())?;
             bytes.truncate(usize::from(inst.size));
             Some(bytes)
         })

@@ -33,6 +33,7 @@ pub fn candidates(dialect: Dialect, bits: u128) -> impl Iterator<Item = u128> {
         (width == 9 || first == 0) && matches!(bits >> first & ((1 << width) - 1), 254 | 255)
     };
     let masks = fields(dialect, word).iter().filter(|field| !asks_for_literal(field));
-    let masks: Vec<u128> = masks.map(|&(first, width)| ((1 << width) - 1) << first).filter(|it| bits & it != 0).collect();
+    let masks: Vec<u128> =
+        masks.map(|&(first, width)| ((1 << width) - 1) << first).filter(|it| bits & it != 0).collect();
     (1..1 << masks.len()).map(move |set| (0..masks.len()).filter(|at| set >> at & 1 != 0).map(|at| masks[at]).sum())
 }

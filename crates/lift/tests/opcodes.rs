@@ -1,4 +1,4 @@
-//! Lifts seeded encodings of every opcode.
+//! Tests that seeded encodings of every opcode lift to well-formed IR, unless the opcode is listed as refused.
 
 use std::collections::BTreeMap;
 
@@ -82,7 +82,11 @@ fn only_the_listed_families_are_refused(target: &str, wave: WaveSize, seeds: u64
             };
             lifts(&lifter, wave, &inst, indexing);
         }
-        assert!(!(is_listed || is_absent(opcode.mnemonic())) || !*has_lifted, "{} lifts, but is listed as refused", opcode.mnemonic());
+        assert!(
+            !(is_listed || is_absent(opcode.mnemonic())) || !*has_lifted,
+            "{} lifts, but is listed as refused",
+            opcode.mnemonic()
+        );
         if !*has_lifted && !is_listed && !is_absent(opcode.mnemonic()) {
             *has_lifted = lifts_with_some_small_operand(&lifter, wave, opcode);
         }

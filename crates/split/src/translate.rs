@@ -1,6 +1,7 @@
-//! Adds code for processors that the input was never built for.
+//! Adds translated code, during a split, for processors that the input was never built for.
 //!
-//! No hook is in place when that code runs, so its host sees the real GPU. A library that picks by that name is refused.
+//! That code runs without waveport's preloaded library, so the host code sees the real GPU. A library that picks its
+//! kernels by the GPU's name is therefore refused.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::host::FatBinary;
 use crate::scan::{Item, Kind};
 use crate::{Database, Problem, arch};
 
-/// The translator, which is in this crate's own layer.
+/// What `split` needs of a translator. The library above this crate provides it.
 pub trait Translator: Send + Sync {
     /// The best of `available` to make code for `target` from.
     fn source(&self, target: TargetId, available: &[TargetId]) -> Option<TargetId>;

@@ -16,7 +16,9 @@ use waveport_translate::{Timings, best_source, check_pair, route, weight};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Input, Object, SelectedBundle};
 use crate::output::{Destination, NamedObject};
-use crate::pipeline::{Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check};
+use crate::pipeline::{
+    Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check,
+};
 use crate::progress::{Meter, OnProgress};
 use crate::selection::{Selection, check_found};
 use crate::verify::{self, Verification};

@@ -11,8 +11,8 @@ use sha2::{Digest, Sha256};
 
 use super::catalogue::{Suite, Tests};
 use super::pair::Pair;
-use super::watch::{self, Outcome};
 use super::session::{Platform, Processes, Session};
+use super::watch::{self, Outcome};
 use super::{listing, programs, records};
 
 /// A cell runs at least this many tests, however small its share of the time.
@@ -58,7 +58,13 @@ impl Cell {
             self.pair,
             file.display()
         );
-        eprintln!("{} on {}: {} in {} s", self.suite.id, self.pair, watch::counts(&outcomes), start.elapsed().as_secs());
+        eprintln!(
+            "{} on {}: {} in {} s",
+            self.suite.id,
+            self.pair,
+            watch::counts(&outcomes),
+            start.elapsed().as_secs()
+        );
         Ok(fs::write(file, serde_json::to_string_pretty(&outcomes)?)?)
     }
 

@@ -9,9 +9,9 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use sha2::{Digest, Sha256};
 
-use super::session::{Platform, Session, Processes, spread};
-use super::root::{self, Rocm};
 use super::pair::Pair;
+use super::root::{self, Rocm};
+use super::session::{Platform, Processes, Session, spread};
 
 const OPERATOR_TESTS: &str = "/usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-backend-ops";
 const OPERATORS_IN_A_PROCESS: usize = 100;

@@ -6,10 +6,10 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 
-use super::session::Session;
 use super::catalogue::SUITES;
 use super::cell::Cell;
 use super::pair::Pair;
+use super::session::Session;
 use super::watch::{Outcome, Verdict, count, counts};
 use crate::process;
 

@@ -7,15 +7,20 @@ use anyhow::{Context, Result};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::session::{Platform, Session, Processes};
 use super::root::MODEL_FILE;
+use super::session::{Platform, Processes, Session};
 use crate::process;
 
 /// The least time that a whole program is given. The emulator takes some seconds for each token of text.
 pub const TIMEOUT: Duration = Duration::from_secs(900);
 
 /// Each process runs all the script's cases, in an order and with sizes of its own.
-pub fn python<'a>(session: &'a Session, platform: Platform<'a>, script: &'static str, mut random: SmallRng) -> Processes<'a> {
+pub fn python<'a>(
+    session: &'a Session,
+    platform: Platform<'a>,
+    script: &'static str,
+    mut random: SmallRng,
+) -> Processes<'a> {
     Box::new(move || {
         let mut command = platform.launcher(session);
         command.args(["python3", script, &random.random::<u32>().to_string()]);

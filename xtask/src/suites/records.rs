@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::session::{Platform, Session, Processes, spread};
+use super::session::{Platform, Processes, Session, spread};
 
 const TESTS_IN_A_PROCESS: usize = 200;
 

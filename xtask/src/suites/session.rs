@@ -52,7 +52,6 @@ pub fn spread<Kind: Ord, Test>(tests: impl IntoIterator<Item = (Kind, Test)>, ra
     ranked.into_iter().map(|(_, test)| test).collect()
 }
 
-
 #[test]
 fn a_sample_has_one_test_of_each_kind_before_a_second_and_follows_its_seed() {
     use rand::SeedableRng;

@@ -1,4 +1,5 @@
-//! The comparison that every translation gets, and that every front translates alike.
+//! Tests the default comparison of each translated kernel with its source. Also tests that the command, the C
+//! interface, Python and the preloaded hook all give the same translation.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -43,7 +44,10 @@ fn translate_count(script: &str, flags: &str) -> (Site, Ran) {
     let site = Site::new();
     fs::write(site.path("in"), compile_c(COUNT, Processor::GFX1100, &[])).unwrap();
     break_llvm(&site, script);
-    let ran = with_broken_llvm(&site, &mut site.waveport(format!("translate in --to gfx1201 -o out {flags}").split_whitespace()));
+    let ran = with_broken_llvm(
+        &site,
+        &mut site.waveport(format!("translate in --to gfx1201 -o out {flags}").split_whitespace()),
+    );
     (site, ran)
 }
 
@@ -84,14 +88,19 @@ fn the_hook_the_c_interface_python_and_split_all_stop_a_wrong_kernel() {
     let site = Site::with_hsa_program();
     break_llvm(&site, ARITHMETIC);
     with_broken_llvm(&site, &mut site.virtual_gpu("-- ./hsa kernel identify.kd")).ends_with(3).says(CAUSE);
-    let unchecked = with_broken_llvm(&site, &mut site.virtual_gpu("--no-verify -- ./hsa kernel identify.kd")).ends_with(0);
+    let unchecked =
+        with_broken_llvm(&site, &mut site.virtual_gpu("--no-verify -- ./hsa kernel identify.kd")).ends_with(0);
     assert_ne!(unchecked.stdout, "1032 1032 ");
 
     comgr::build(&site, "convert", "");
-    with_broken_llvm(&site, &mut shell(&site, "AMD_COMGR_EMIT_VERBOSE_LOGS=1 ./convert kernel out")).ends_with(1).says(CAUSE);
+    with_broken_llvm(&site, &mut shell(&site, "AMD_COMGR_EMIT_VERBOSE_LOGS=1 ./convert kernel out"))
+        .ends_with(1)
+        .says(CAUSE);
 
     let mut script = site.command(triton::python());
-    script.args(["-c", "import waveport; waveport.translate('kernel', 'gfx942')"]).env("PYTHONPATH", python::package(&site));
+    script
+        .args(["-c", "import waveport; waveport.translate('kernel', 'gfx942')"])
+        .env("PYTHONPATH", python::package(&site));
     with_broken_llvm(&site, &mut script).ends_with(1).says("Refused").says(CAUSE);
 
     fs::create_dir_all(site.path("in/stage")).unwrap();
@@ -122,7 +131,8 @@ fn the_command_the_c_interface_python_and_the_hook_give_the_same_bytes() {
     site.build_host("hsa", &["-lhsa-runtime64", "-w"]);
     fs::write(site.path("in"), compile_c("KERNEL void k(u32 *p) { *p = 7; }", Processor::GFX1250, &[])).unwrap();
     site.run("-- ./hsa in k.kd").prints("7 7 ");
-    let entries = Vec::from_iter(fs::read_dir(site.path("cache")).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap()));
+    let entries =
+        Vec::from_iter(fs::read_dir(site.path("cache")).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap()));
 
     Ran::of(&mut site.waveport("translate in --to gfx942 --no-cache -o command".split(' '))).ends_with(0);
     comgr::build(&site, "convert", "");

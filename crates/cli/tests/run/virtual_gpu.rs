@@ -1,4 +1,4 @@
-//! Programs that were built for the virtual GPU's own processor.
+//! Tests the virtual GPU with programs that were built for its own processor, and so need no translation.
 
 mod memory;
 mod probes;
@@ -94,7 +94,8 @@ fn arguments_are_preloaded_although_the_descriptor_says_that_there_are_none() {
     let site = Site::new();
     site.build_host("hsa", &["-lhsa-runtime64", "-w"]);
     let flags = ["-mllvm", "-amdgpu-kernarg-preload-count=1"];
-    let mut code = waveport_testkit::compile_c("KERNEL void k(u32 *p) { *p = 7; }", waveport_target::Processor::GFX942, &flags);
+    let mut code =
+        waveport_testkit::compile_c("KERNEL void k(u32 *p) { *p = 7; }", waveport_target::Processor::GFX942, &flags);
     let descriptor = waveport_object::CodeObject::parse(&code).unwrap().kernels()[0].descriptor;
     assert_eq!(descriptor.kernarg_preload_length(), 2);
     let at = code.windows(64).position(|bytes| bytes == descriptor.to_bytes()).unwrap();

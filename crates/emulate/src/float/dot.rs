@@ -41,7 +41,8 @@ pub fn dot2(adder: DotAdder, is_bfloat: bool, [a, b, addend]: [u32; 3]) -> u32 {
 
     // A subnormal factor counts with the smallest normal exponent of its format.
     let lowest = if is_bfloat { MIN_F32_EXPONENT } else { -14 };
-    let scale = |[x, y]: [f64; 2]| if x * y == 0.0 { NO_EXPONENT } else { exponent(x).max(lowest) + exponent(y).max(lowest) };
+    let scale =
+        |[x, y]: [f64; 2]| if x * y == 0.0 { NO_EXPONENT } else { exponent(x).max(lowest) + exponent(y).max(lowest) };
     let product_unit = scale(pairs[0]).max(scale(pairs[1])) - PRODUCT_BITS;
     let sum = match adder {
         DotAdder::OnesComplement => add_in_ones_complement(products, c, product_unit),

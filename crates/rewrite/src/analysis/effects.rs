@@ -1,4 +1,4 @@
-//! Which registers an instruction reads and writes.
+//! Finds the registers that an instruction reads and writes.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU16, Ordering};
@@ -161,7 +161,9 @@ pub fn vector_operands(inst: &Inst) -> impl Iterator<Item = VectorOperand> {
             Operand::VgprHalf { index, .. } => index..index + 1,
             _ => return None,
         };
-        let is_written = traits.has(Traits::SWAPS) || matches!(field, Field::Vdst | Field::VdstX | Field::VdstY) || field == Field::Vdata && traits.has(Traits::WRITES_DATA);
+        let is_written = traits.has(Traits::SWAPS)
+            || matches!(field, Field::Vdst | Field::VdstX | Field::VdstY)
+            || field == Field::Vdata && traits.has(Traits::WRITES_DATA);
         Some(VectorOperand { registers, slot: inst.vgpr_msb_group(field), is_written })
     })
 }
@@ -189,11 +191,15 @@ fn the_effects_of_every_opcode_are_safe_by_its_lifted_meaning() {
         for op in &lifted.ops {
             let is_written = |index| vector_operands(&inst).any(|it| it.is_written && it.registers.contains(&index));
             match op.kind {
-                Kind::Write(Reg::Vector(index)) | Kind::WriteLane(index) if !is_written(index) => problems.push("a VGPR is written"),
+                Kind::Write(Reg::Vector(index)) | Kind::WriteLane(index) if !is_written(index) => {
+                    problems.push("a VGPR is written")
+                }
                 Kind::Read(register) => reads |= bit(register),
                 Kind::Write(register) => writes |= bit(register),
-                Kind::ReadIndexed(Reg::Vector(_)) | Kind::WriteIndexed(Reg::Vector(_)) if traits.has(Traits::INDEXES_VGPRS) => {}
-                Kind::ReadIndexed(Reg::Scalar(_)) | Kind::WriteIndexed(Reg::Scalar(_)) if traits.has(Traits::READS_ANY) => {}
+                Kind::ReadIndexed(Reg::Vector(_)) | Kind::WriteIndexed(Reg::Vector(_))
+                    if traits.has(Traits::INDEXES_VGPRS) => {}
+                Kind::ReadIndexed(Reg::Scalar(_)) | Kind::WriteIndexed(Reg::Scalar(_))
+                    if traits.has(Traits::READS_ANY) => {}
                 Kind::ReadIndexed(_) | Kind::WriteIndexed(_) => problems.push("a register is picked by M0"),
                 _ => {}
             }

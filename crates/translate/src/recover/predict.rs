@@ -1,8 +1,8 @@
-//! Predicts the targets of indirect jumps, by running the code on the values that are known.
+//! Predicts the targets of indirect jumps by constant propagation.
 //!
-//! Where ways meet, a register may hold one of several code addresses, as when hipBLASLt picks an activation routine.
-//! It follows single addresses into VGPR lanes and from there into scratch, as compilers spill them. It ignores EXEC and
-//! stores to unknown addresses, so a prediction is no proof: the output checks what it cannot show to hold.
+//! Where paths join, a register may hold one of several code addresses, as when hipBLASLt picks an activation routine.
+//! The analysis follows a single address through spills to VGPR lanes and from there to scratch. It ignores EXEC and
+//! stores to unknown addresses, so the output checks at run time each prediction that it cannot prove.
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Access, Flow, Kind, Lifted, Reg, Space};
@@ -82,7 +82,11 @@ impl Known {
                 },
                 Kind::Write(register) => {
                     // The low dword of an address is the same as in the object.
-                    arg(0).choices().iter().filter(|&&value| source.is_function(value)).for_each(|&function| formed(register, function));
+                    arg(0)
+                        .choices()
+                        .iter()
+                        .filter(|&&value| source.is_function(value))
+                        .for_each(|&function| formed(register, function));
                     self.set(Holder::Register(register), arg(0).clone())
                 }
                 Kind::WriteLane(index) => self.write_lane(index, scalar(1), scalar(0)),

@@ -1,4 +1,4 @@
-//! Decodes and lifts what a kernel's entry reaches.
+//! Decodes and lifts every instruction that is reachable from a kernel's entry point, and groups them into blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -166,7 +166,8 @@ impl Walk<'_> {
                 if visits > MAX_VISITS {
                     return Err(Refused::kernel("its control flow is too tangled to follow"));
                 }
-                let (lifted, named) = (&self.instructions[self.sites[site].instruction].lifted, &mut self.facts.named_functions);
+                let (lifted, named) =
+                    (&self.instructions[self.sites[site].instruction].lifted, &mut self.facts.named_functions);
                 let predicted = known.step(self.source, lifted, |_, function| _ = named.insert(function));
                 match self.visit(site, &predicted)? {
                     Exit::Jump(next) if self.lifted(site).flow == Flow::Next => site = next,

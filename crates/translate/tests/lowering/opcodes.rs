@@ -1,7 +1,7 @@
 //! Runs a seeded sample of every ALU opcode before and after translation.
 //!
-//! Both runs share the lifter, which has tests of its own. This one checks that each operation of the IR keeps its
-//! meaning through LLVM, whose instructions for the target are lifted apart from the source's.
+//! Both runs share the lifter, which has tests of its own. This test checks that each IR operation keeps its meaning
+//! through LLVM, since the target's instructions are lifted separately from the source's.
 
 use std::fmt::Write;
 
@@ -106,7 +106,8 @@ fn samples(source: Processor, seed: u64) -> Vec<Sample> {
     let is_alu = |opcode: &waveport_isa::Opcode| {
         let is_picked =
             opcode.dual_mnemonic().is_none() || (opcode.index() + seed as usize).is_multiple_of(DUAL_STRIDE);
-        let has_own_tests = [Flag::Flat, Flag::IsWmma, Flag::IsSwmmac, Flag::IsMai].into_iter().any(|flag| opcode.has(flag));
+        let has_own_tests =
+            [Flag::Flat, Flag::IsWmma, Flag::IsSwmmac, Flag::IsMai].into_iter().any(|flag| opcode.has(flag));
         let is_control = opcode.has(Flag::Sopp) || opcode.mnemonic().contains("barrier");
         (opcode.has(Flag::Valu) || opcode.has(Flag::Salu)) && !has_own_tests && !is_control && is_picked
     };
@@ -133,7 +134,8 @@ fn kernel(source: Processor, samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
     // In wave64, `s[92:93]` holds EXEC while its two rows come and go.
     let (exec, bits, saved) = if source.has_wave32() { ("exec_lo", 32, "s92") } else { ("exec", 64, "s[92:93]") };
     let exec_registers = Vec::from_iter((0..bits / 32).map(|half| Reg::Scalar(Reg::EXEC + half)));
-    let mut body = format!("s_load_dwordx2 s[88:89], s[0:1], 0\nv_and_b32 v0, 0x3ff, v0\nv_lshlrev_b32 v255, 2, v0\n{wait}\n");
+    let mut body =
+        format!("s_load_dwordx2 s[88:89], s[0:1], 0\nv_and_b32 v0, 0x3ff, v0\nv_lshlrev_b32 v255, 2, v0\n{wait}\n");
     let add = if source.has_wave32() { "v_add_nc_u32" } else { "v_add_u32" };
     let mut rows = Vec::new();
     for sample in samples {
@@ -141,11 +143,17 @@ fn kernel(source: Processor, samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
         let others = sample.registers.iter().copied().filter(|register| !exec_registers.contains(register));
         let first_row = rows.len();
         for register in others.chain(exec_registers.iter().copied()) {
-            let through = |name: &str| (254, format!("v_readlane_b32 s91, v254, 0\ns_mov_b32 {name}, s91"), format!("v_mov_b32 v254, {name}"));
+            let through = |name: &str| {
+                (254, format!("v_readlane_b32 s91, v254, 0\ns_mov_b32 {name}, s91"), format!("v_mov_b32 v254, {name}"))
+            };
             let (vector, enter, leave) = match register {
                 Reg::Vector(index) => (index, String::new(), String::new()),
-                Reg::Scc => (254, "v_readlane_b32 s90, v254, 0\ns_bitcmp1_b32 s90, 0".into(), "v_mov_b32 v254, s90".into()),
-                Reg::Scalar(index) if exec_registers.contains(&register) => through(&format!("s{}", 92 + index - Reg::EXEC)),
+                Reg::Scc => {
+                    (254, "v_readlane_b32 s90, v254, 0\ns_bitcmp1_b32 s90, 0".into(), "v_mov_b32 v254, s90".into())
+                }
+                Reg::Scalar(index) if exec_registers.contains(&register) => {
+                    through(&format!("s{}", 92 + index - Reg::EXEC))
+                }
                 Reg::Scalar(index) => through(&scalar_name(index)),
                 Reg::Mode => unreachable!(),
             };
@@ -157,7 +165,8 @@ fn kernel(source: Processor, samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
         }
         let bytes: Vec<String> = sample.bytes.iter().map(u8::to_string).collect();
         let rewind = format!("{add} v255, -{}, v255", (rows.len() - first_row) * ROW_BYTES);
-        let keep = format!("s_cselect_b32 s90, 1, 0\ns_mov_b{bits} {saved}, {exec}\ns_mov_b{bits} {exec}, -1\n{rewind}");
+        let keep =
+            format!("s_cselect_b32 s90, 1, 0\ns_mov_b{bits} {saved}, {exec}\ns_mov_b{bits} {exec}, -1\n{rewind}");
         writeln!(body, "{before}s_mov_b{bits} {exec}, {saved}\n.byte {}\n{keep}\n{after}", bytes.join(", ")).unwrap();
     }
     (assemble(source, &AsmKernel { body: &body, vgprs: 256, ..AsmKernel::default() }), rows)
@@ -190,7 +199,9 @@ fn are_both_nan(sample: &Sample, source: &[u32], target: &[u32], at: usize) -> b
 fn every_alu_opcode_of_every_generation_gives_the_same_result_after_translation() {
     let seed = std::env::var(SEED_VARIABLE).map_or(0, |seed| seed.parse().unwrap());
     let processor = |name: &str| Processor::from_name(name).unwrap();
-    let of_pair = |(source, targets): (&str, &str)| differences(processor(source), &Vec::from_iter(targets.split(' ').map(processor)), seed);
+    let of_pair = |(source, targets): (&str, &str)| {
+        differences(processor(source), &Vec::from_iter(targets.split(' ').map(processor)), seed)
+    };
     let differences = PAIRS.map(of_pair).concat();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

@@ -1,4 +1,4 @@
-//! Calls whose callee is not known, or not done with.
+//! Tests calls through function pointers, tail calls, recursion and deeply nested calls.
 
 use waveport_target::Processor;
 
@@ -104,7 +104,8 @@ fn a_pointer_that_another_kernel_has_stored_is_followed() {
     let module = device.load(&object).unwrap();
     let [pointer, results] = [8, 32].map(|bytes| device.upload(vec![0; bytes]));
     for (kernel, threads, args) in [("choose", 1, [pointer, results]), ("k", 8, [results, pointer])] {
-        let launch = waveport_emulate::Launch::new([1; 3], [threads, 1, 1], args.map(|it| it.to_le_bytes().into()).into());
+        let launch =
+            waveport_emulate::Launch::new([1; 3], [threads, 1, 1], args.map(|it| it.to_le_bytes().into()).into());
         device.launch(&module, object.find_kernel(kernel).unwrap(), &launch).unwrap();
     }
     assert_eq!(device.free(results).unwrap(), Vec::from_iter((0..8_u32).flat_map(|t| (3 * t).to_le_bytes())));
@@ -115,9 +116,13 @@ fn calls_that_nest_deeply_give_code_in_proportion_to_their_source() {
     const DEPTH: u32 = 24;
     // Each function has two calls, of which the data picks one.
     let level = |i| {
-        format!("__attribute__((noinline)) u32 f{i}(u32 x) {{ return x >> 9 & 1 ? f{0}(x) ^ 9 : f{0}(x + {i}) * 5; }}", i - 1)
+        format!(
+            "__attribute__((noinline)) u32 f{i}(u32 x) {{ return x >> 9 & 1 ? f{0}(x) ^ 9 : f{0}(x + {i}) * 5; }}",
+            i - 1
+        )
     };
-    let before = "__attribute__((noinline)) u32 f0(u32 x) { return x * 3 + 1; }".to_owned() + &String::from_iter((1..=DEPTH).map(level));
+    let before = "__attribute__((noinline)) u32 f0(u32 x) { return x * 3 + 1; }".to_owned()
+        + &String::from_iter((1..=DEPTH).map(level));
     fn f(i: u32, x: u32) -> u32 {
         match i {
             0 => x * 3 + 1,
