@@ -209,7 +209,7 @@ fn with_subnormals(processor: Processor, name: &'static str, spelling: &str) -> 
     let (format, count) = (product.a.format, product.a.count);
     let (smallest_normal, large) = if name.ends_with("bf16") { (0x80, 0x7000) } else { (0x400, 0x7400) };
     for (index, lane) in (0..).zip(&mut product.lanes) {
-        (0..count).for_each(|at| lane.set(A, 16, at, smallest_normal - 1 + at as u64 + (index % 2 << 15)));
+        (0..count).for_each(|at| lane.set(A, 16, at, smallest_normal - 1 + at as u64 + ((index % 2) << 15)));
         (0..count).for_each(|at| lane.set(B, 16, at, large + index + at as u64));
         lane.0[C..D].fill(0);
     }

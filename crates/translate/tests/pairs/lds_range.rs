@@ -58,7 +58,7 @@ fn private_arrays_that_move_to_scratch_leave_far_addresses_out_of_range() {
         out[t] = own[(in[t] + t % 2) % 20] + *far;";
     let code = c_kernel(Processor::GFX1250, "", body, &["-mllvm", "-disable-promote-alloca-to-vector"]);
     assert!(waveport_object::CodeObject::parse(&code).unwrap().kernels()[0].lds_size > 65536);
-    let expected = |t: u32| if t % 2 == 0 { 0 } else { input(input(t).wrapping_add(1) % 20).wrapping_add(t) };
+    let expected = |t: u32| if t.is_multiple_of(2) { 0 } else { input(input(t).wrapping_add(1) % 20).wrapping_add(t) };
     let results = launch(&translate(&code, Processor::GFX942), 0).allow_lds_out_of_range().finish().words(0);
     assert_eq!(results, Vec::from_iter((0..THREADS).map(expected)));
 }
