@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from cases import Array, Case, factors, floats, integers, positive_definite, size
+from runner import Array, Case, factors, floats, integers, positive_definite, size
 
 # The inputs, and what is computed from them with the library `xp`.
 COMPUTATIONS: dict[str, tuple[Callable[[], tuple[Array, ...]], Callable[..., Any]]] = {

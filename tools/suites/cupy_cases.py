@@ -3,15 +3,15 @@
 from typing import Any
 
 import array_cases
-import cases
 import cupy
 import cupyx.scipy.sparse
+import runner
 
 
 def sparse_product() -> tuple[Any, Any]:
-    matrix, vector = cases.floats(cases.size(), 90), cases.floats(90)
+    matrix, vector = runner.floats(runner.size(), 90), runner.floats(90)
     matrix[matrix < 1] = 0
     return (cupyx.scipy.sparse.csr_matrix(cupy.asarray(matrix)) @ cupy.asarray(vector)).get(), matrix @ vector
 
 
-cases.run(array_cases.for_library(cupy, cupy.asnumpy) | {"sparse product": sparse_product})
+runner.run(array_cases.for_library(cupy, cupy.asnumpy) | {"sparse product": sparse_product})

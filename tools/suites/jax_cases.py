@@ -4,8 +4,8 @@ import os
 from typing import Any
 
 import array_cases
-import cases
 import numpy as np
+import runner
 
 # Autotuning would take most of a minute for each product.
 os.environ |= {"JAX_PLATFORMS": "rocm", "JAX_ENABLE_X64": "1", "XLA_FLAGS": "--xla_gpu_autotune_level=0"}
@@ -23,12 +23,12 @@ def random_bits() -> tuple[Any, Any]:
 
 
 def softmax() -> tuple[Any, Any]:
-    values = cases.floats(cases.size(), cases.size(100, 400))
-    return jax.jit(jax.nn.softmax)(values), cases.softmax(values)
+    values = runner.floats(runner.size(), runner.size(100, 400))
+    return jax.jit(jax.nn.softmax)(values), runner.softmax(values)
 
 
 assert jax.default_backend() == "gpu"
 all_cases = array_cases.for_library(jax.numpy, np.asarray) | {"random bits": random_bits, "softmax": softmax}
 # Without autotuning, XLA multiplies matrices only through hipBLASLt, which has no code for RDNA2.
 has_products = not jax.devices()[0].compute_capability.startswith("gfx103")
-cases.run({name: case for name, case in all_cases.items() if has_products or not name.startswith("product")})
+runner.run({name: case for name, case in all_cases.items() if has_products or not name.startswith("product")})

@@ -4,10 +4,10 @@ import os
 from functools import partial
 from typing import Any
 
-import cases
 import numpy as np
-from cases import floats, integers, size
+import runner
 from numpy.typing import DTypeLike
+from runner import floats, integers, size
 
 os.environ |= {"DEV": "HIP", "HIP_PATH": "/usr/lib/x86_64-linux-gnu/libamdhip64.so"}
 
@@ -25,12 +25,12 @@ def product(kind: DTypeLike) -> tuple[Any, Any]:
 
 def softmax() -> tuple[Any, Any]:
     values = floats(size(), size())
-    return Tensor(values).softmax().numpy(), cases.softmax(values)
+    return Tensor(values).softmax().numpy(), runner.softmax(values)
 
 
 def convolution() -> tuple[Any, Any]:
     images, filters = floats(2, 3, size(8, 20), size(8, 20)), floats(4, 3, 3, 3)
-    return Tensor(images).conv2d(Tensor(filters)).numpy(), cases.correlate(images, filters)
+    return Tensor(images).conv2d(Tensor(filters)).numpy(), runner.correlate(images, filters)
 
 
 def cumulative_sum() -> tuple[Any, Any]:
@@ -51,4 +51,4 @@ def gradient() -> tuple[Any, Any]:
 
 products = {f"product {kind}": partial(product, kind) for kind in ("float16", "float32")}
 with Context(TC=int(HAS_MATRIX_UNITS)):
-    cases.run({case.__name__: case for case in (softmax, convolution, cumulative_sum, argmax, gradient)} | products)
+    runner.run({case.__name__: case for case in (softmax, convolution, cumulative_sum, argmax, gradient)} | products)

@@ -2,20 +2,20 @@
 
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-import cases
 import numpy as np
+import runner
 import triton
 import triton.language as tl
-from cases import floats, integers, size
 from numpy.typing import DTypeLike
+from runner import floats, integers, size
 
 sys.path.append("recipes")
 
 from without_torch import Buffer
 
-Tensor = tl.tensor
+Tensor: TypeAlias = tl.tensor
 
 
 @triton.jit  # type: ignore[untyped-decorator]
@@ -49,7 +49,7 @@ def count(values: Tensor, counts: Tensor, BLOCK: tl.constexpr) -> None:
 
 
 def product(kind: DTypeLike) -> tuple[Any, Any]:
-    a, b = ((9 * factor).astype(kind) for factor in cases.factors(np.float32))
+    a, b = ((9 * factor).astype(kind) for factor in runner.factors(np.float32))
     (rows, inner), columns, tile = a.shape, b.shape[1], 16 << size(0, 2)
     c = Buffer(np.zeros((rows, columns), np.int32 if kind == "int8" else np.float32))
     grid = triton.cdiv(rows, tile), triton.cdiv(columns, tile)
@@ -61,7 +61,7 @@ def row_operation(operation: str) -> tuple[Any, Any]:
     values = floats(size(2, 9), size(20, 500))
     (rows, columns), result = values.shape, Buffer(np.zeros_like(values))
     by_rows[(rows,)](Buffer(values), result, columns, operation, triton.next_power_of_2(columns))
-    expected = {"softmax": cases.softmax(values), "sort": np.sort(values), "cumsum": values.cumsum(1)}
+    expected = {"softmax": runner.softmax(values), "sort": np.sort(values), "cumsum": values.cumsum(1)}
     return result.read(), expected[operation]
 
 
@@ -71,7 +71,7 @@ def histogram() -> tuple[Any, Any]:
     return counts.read(), np.bincount(values.ravel(), minlength=50)
 
 
-all_cases: dict[str, cases.Case] = {"histogram": histogram}
+all_cases: dict[str, runner.Case] = {"histogram": histogram}
 all_cases |= {f"product {kind}": partial(product, kind) for kind in ("float16", "float32", "int8")}
 all_cases |= {operation: partial(row_operation, operation) for operation in ("softmax", "sort", "cumsum")}
-cases.run(all_cases)
+runner.run(all_cases)

@@ -76,7 +76,7 @@ def instructions(launch: Callable[[], None]) -> int:
     before = instruction_counter()()
     launch()
     hip("hipDeviceSynchronize")
-    return instruction_counter()() - before
+    return int(instruction_counter()() - before)
 
 
 def error_of(actual: Any, expected: Any) -> float:
