@@ -14,7 +14,7 @@ use crate::registers::{Home, RegisterFile, Registers, Slot};
 use crate::scratch::Scratch;
 use crate::simd::vectorised;
 use crate::waits::{Target, WHOLE, Waits};
-use crate::{FaultKind, Probe, float};
+use crate::{FaultKind, float};
 
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;

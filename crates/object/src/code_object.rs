@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 
-use object::read::elf::FileHeader;
 use rmpv::Value;
 use waveport_target::TargetId;
 

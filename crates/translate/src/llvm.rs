@@ -127,6 +127,10 @@ impl Llvm {
             // A source may rely on its workgroup sharing one cache, as it does only within a compute unit.
             llc.arg(format!("-mattr=+cumode,+wavefrontsize{}", wave.lanes()));
         }
+        if target.processor.has_rdna_dpp64() {
+            // LLVM 22 would join a DPP move to a conversion to f64, and then fail to encode it.
+            llc.arg("-amdgpu-dpp-combine=false");
+        }
         for (feature, setting) in [("xnack", target.xnack), ("sramecc", target.sramecc)] {
             llc.args(setting.map(|on| format!("-mattr={}{feature}", if on { '+' } else { '-' })));
         }

@@ -1,7 +1,7 @@
 //! Finds a split binary's code object for a device, in the order that ROCm's loader uses.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fmt};

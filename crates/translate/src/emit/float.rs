@@ -33,16 +33,26 @@ fn one(ty: Type) -> u64 {
     }
 }
 
+/// LLVM 22 folds such constants without regard to the denormal mode, and may encode one as the inline f16 that has the
+/// same bits.
+fn is_denormal_or_nan(ty: Type, bits: u64) -> bool {
+    // The exponent of 1.0 has every bit set but the highest.
+    let (magnitude, infinity) = (bits & !ty.sign_bit(), one(ty) | ty.sign_bit() >> 1);
+    magnitude != 0 && magnitude & infinity == 0 || magnitude > infinity
+}
+
 impl Emitter<'_> {
-    /// The operands of a float operation. Those that LLVM would fold it away for are hidden, since even a product
+    /// The operands of a float operation. Constants that would let LLVM fold it away are hidden, since even a product
     /// with 1 flushes denormals and quiets NaNs, and LLVM's own arithmetic is not the hardware's approximation.
     pub(super) fn float_operands(&mut self, float: Float, node: &Node, args: &[Value]) -> Vec<Operand> {
         let function = self.function;
         let is_constant = |arg: &Value| function.constant(*arg).is_some() || function[*arg].op == Op::Undefined;
         let operand = |(index, &arg): (usize, &Value)| {
             let ty = function[arg].ty;
-            let is_neutral = function.constant(arg).is_some_and(|bits| match float {
-                Float::Add | Float::Fma => bits == ty.sign_bit(),
+            let invites_fold = function.constant(arg).is_some_and(|bits| match float {
+                _ if !is_integer_argument(float, index) && is_denormal_or_nan(ty, bits) => true,
+                Float::Add => bits & !ty.sign_bit() == 0,
+                Float::Fma => bits == ty.sign_bit(),
                 Float::Mul => bits & !ty.sign_bit() == one(ty),
                 // LLVM may encode an f16's exponent as the inline float that has the same bits.
                 Float::Ldexp => index == 1 && (bits == 0 || function[args[0]].ty == Type::B16),
@@ -51,7 +61,7 @@ impl Emitter<'_> {
             let operand = self.argument(node, arg);
             let wanted = if is_integer_argument(float, index) { int_type(ty) } else { float_type(ty) };
             let operand = self.cast("bitcast", &operand, wanted);
-            if is_neutral || index == 0 && args.iter().all(is_constant) { self.hide(&operand, "") } else { operand }
+            if invites_fold || index == 0 && args.iter().all(is_constant) { self.hide(&operand, "") } else { operand }
         };
         args.iter().enumerate().map(operand).collect()
     }

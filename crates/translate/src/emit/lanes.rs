@@ -29,7 +29,9 @@ impl Emitter<'_> {
                 let lanes = self.call("i64", "amdgcn.ballot", &[&fails]);
                 self.compare("eq", &lanes, 0)
             }
-            Op::Wave(Kind::LaneBits) if self.is_target_scalar(node.args[0]) => {
+            Op::Wave(Kind::LaneBits)
+                if self.is_target_scalar(node.args[0]) && !self.may_become_all_ones(node.args[0]) =>
+            {
                 // LLVM 22 would load a negative 32-bit literal into a 64-bit mask without extending its sign.
                 let is_unsigned_or_inline = |bits: u64| bits.cast_signed() >= -16;
                 let is_safe =

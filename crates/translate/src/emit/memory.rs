@@ -55,9 +55,10 @@ impl Form {
 impl Emitter<'_> {
     fn location(&mut self, Access { space, bytes, .. }: Access, node: &Node) -> Operand {
         let is_pooled = self.context.source.lds_in_memory;
-        let address = match space == Space::Lds && !is_pooled && node.writes_shared_memory() {
-            true => self.past_surplus(node.args[1], bytes),
-            false => self.int(node.args[1]),
+        let address = match space {
+            Space::Lds if !is_pooled && node.writes_shared_memory() => self.past_surplus(node.args[1], bytes),
+            Space::Global | Space::Constant | Space::Flat => self.global_address(node.args[1]),
+            _ => self.int(node.args[1]),
         };
         match space {
             Space::Global => self.cast("inttoptr", &address, "ptr addrspace(1)"),

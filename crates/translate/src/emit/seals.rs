@@ -124,6 +124,18 @@ impl Emitter<'_> {
         self.cast("bitcast", &sealed, operand.ty)
     }
 
+    /// Where the vector offset of a global access is signed, LLVM 22 puts a zero-extended offset there too, and one of
+    /// 2 GiB or more then leads below the base. So on such a target it sees only the whole address and a constant.
+    pub(super) fn global_address(&mut self, address: Value) -> Operand {
+        if !self.context.pairing.target.has_signed_global_offsets() {
+            return self.int(address);
+        }
+        let (base, offset) = self.function.split_offset(address);
+        let base = self.int(base);
+        let sealed = self.seal(&base);
+        self.with_constant("add", &sealed, offset.cast_signed())
+    }
+
     /// A mask in a form that is safe to take the ballot of.
     pub(super) fn mask_for_ballot(&mut self, mask: Value) -> Operand {
         let bit = self.int(mask);

@@ -88,7 +88,8 @@ fn sample(lifter: &Lifter, bytes: Vec<u8>) -> Option<Sample> {
             _ => continue,
         };
         match register {
-            Reg::Scalar(FIRST_OWN_SGPR..Reg::VCC | Reg::FIRST_TTMP..Reg::M0) | Reg::Vector(FIRST_OWN_VGPR..) => {
+            Reg::Scalar(FIRST_OWN_SGPR..Reg::VCC | Reg::FIRST_TTMP..Reg::M0 | Reg::FIRST_HIDDEN..)
+            | Reg::Vector(FIRST_OWN_VGPR..) => {
                 return None;
             }
             Reg::Mode if op.kind == Kind::Write(Reg::Mode) => return None,

@@ -3,7 +3,7 @@
 use waveport_target::Processor;
 use waveport_testkit::AsmKernel;
 
-use crate::support::{check, input, wave64, wave64_on};
+use crate::support::{c_kernel, check, input, wave64, wave64_on};
 
 const TARGETS: &str = "gfx906 gfx1100";
 
@@ -84,5 +84,45 @@ fn a_uniform_comparison_on_the_vector_unit_steers_both_a_branch_and_a_scalar_sel
             global_store_dword v0, v3, s[4:5]\ns_add_u32 s10, s10, 1\n.Lheld: v_mov_b32 v2, s10"
         );
         check(&wave64(&body), TARGETS, |_| if holds { input(0) } else { input(1) + 1 });
+    }
+}
+
+#[test]
+fn an_unsigned_offset_of_2_gib_stays_unsigned_where_the_targets_offsets_are_signed() {
+    let body = "u64 base = (u64)in - 0x90000000; u32 offset = 0x90000000 + 4 * t;
+        __asm__(\"global_load_b32 %0, %1, %2\\ns_waitcnt vmcnt(0)\" : \"=v\"(out[t]) : \"v\"(offset), \"s\"(base));";
+    check(&c_kernel(Processor::GFX1100, "", body, &[]), "gfx1250 gfx1201", input);
+}
+
+#[test]
+fn a_denormal_is_flushed_beside_a_constant_that_makes_the_operation_trivial() {
+    let flushing = |body| wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
+    check(&flushing("v_and_b32 v4, 0x7fffff, v3\nv_sub_f32 v2, 0, -|v4|"), TARGETS, |_| 0);
+    let by_denormal = "v_cvt_f64_u32 v[4:5], v3\nv_mul_f64 v[4:5], v[4:5], 1\nv_or_b32 v2, v4, v5";
+    check(&flushing(by_denormal), TARGETS, |_| 0);
+}
+
+#[test]
+fn an_f32_constant_does_not_become_the_inline_f16_that_has_its_bits() {
+    let body = "v_mov_b32 v4, 0x4000\nv_mov_b32 v5, 0x3c00\nv_lshrrev_b32 v6, 10, v1\nv_or_b32 v5, v5, v6
+        v_fma_mix_f32 v2, v5, v5, v4 op_sel_hi:[1,1,0]";
+    check(&wave64(body), "gfx906 gfx1100 gfx1250", |_| 1_f32.to_bits());
+}
+
+#[test]
+fn a_dpp_move_stays_apart_from_a_conversion_to_f64() {
+    let body = "v_mov_b32_dpp v4, v3 quad_perm:[0,0,0,0] row_mask:0xf bank_mask:0xf bound_ctrl:1
+        v_cvt_f64_u32 v[4:5], v4\nv_mov_b32 v2, v5";
+    check(&wave64(body), "gfx90a gfx950 gfx1250", |t| (f64::from(input(t & !3)).to_bits() >> 32) as u32);
+}
+
+#[test]
+fn an_or_with_a_value_that_is_always_all_ones_gives_all_ones() {
+    for ones in [
+        "v_xnor_b32 v4, v3, v3",
+        "v_or_b32 v4, 0x80000000, v3\nv_ashrrev_i32 v4, 31, v4\nv_cmp_t_f32 vcc, v3, v3\nv_cndmask_b32 v4, v4, -1, vcc",
+    ] {
+        let body = format!("{ones}\nglobal_store_dword v0, v4, s[4:5]\nv_or_b32 v2, v1, v4");
+        check(&wave64(&body), "gfx906 gfx950 gfx1100 gfx1201", |_| u32::MAX);
     }
 }
