@@ -87,8 +87,8 @@ capabilities! {
 capabilities! {
     /// Whether DPP can shift and rotate the whole wave, and broadcast to the next rows.
     has_wave_shifts: Gcn3..=Cdna4;
-    /// Whether 64-bit operations take DPP in RDNA's encoding, where only `row_share` is allowed.
-    has_rdna_dpp64: Gfx125;
+    /// Whether it uses gfx12's encodings, whose DPP forms of 64-bit operations only gfx12.5 runs, with `row_share`.
+    has_gfx12_encodings: Rdna4..=Gfx125;
     /// Whether DPP can give one lane to all of its row.
     has_row_share: Cdna2..=Gfx125;
     /// Whether a wave64's `ds_permute` and `ds_bpermute` stay within each 32 lanes.

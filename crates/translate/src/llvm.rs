@@ -127,8 +127,8 @@ impl Llvm {
             // A source may rely on its workgroup sharing one cache, as it does only within a compute unit.
             llc.arg(format!("-mattr=+cumode,+wavefrontsize{}", wave.lanes()));
         }
-        if target.processor.has_rdna_dpp64() {
-            // LLVM 22 would join a DPP move to a conversion to f64, and then fail to encode it.
+        if target.processor.has_gfx12_encodings() {
+            // LLVM 22 would join a DPP move to a 64-bit operation in a form that the target lacks.
             llc.arg("-amdgpu-dpp-combine=false");
         }
         for (feature, setting) in [("xnack", target.xnack), ("sramecc", target.sramecc)] {

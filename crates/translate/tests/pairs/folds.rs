@@ -113,7 +113,9 @@ fn an_f32_constant_does_not_become_the_inline_f16_that_has_its_bits() {
 fn a_dpp_move_stays_apart_from_a_conversion_to_f64() {
     let body = "v_mov_b32_dpp v4, v3 quad_perm:[0,0,0,0] row_mask:0xf bank_mask:0xf bound_ctrl:1
         v_cvt_f64_u32 v[4:5], v4\nv_mov_b32 v2, v5";
-    check(&wave64(body), "gfx90a gfx950 gfx1250", |t| (f64::from(input(t & !3)).to_bits() >> 32) as u32);
+    check(&wave64(body), "gfx90a gfx950 gfx1100 gfx1201 gfx1250", |t| {
+        (f64::from(input(t & !3)).to_bits() >> 32) as u32
+    });
 }
 
 #[test]
@@ -125,4 +127,12 @@ fn an_or_with_a_value_that_is_always_all_ones_gives_all_ones() {
         let body = format!("{ones}\nglobal_store_dword v0, v4, s[4:5]\nv_or_b32 v2, v1, v4");
         check(&wave64(&body), "gfx906 gfx950 gfx1100 gfx1201", |_| u32::MAX);
     }
+}
+
+#[test]
+fn a_carry_out_does_not_count_the_carry_of_an_earlier_addition() {
+    let body = "v_add_u32 v4, 0xf0000000, v3\nv_cmp_ne_u32 vcc, 0, v1\nv_addc_co_u32 v4, vcc, 4, v4, vcc
+        global_store_dword v0, v4, s[4:5]\nv_cndmask_b32 v2, 0, 1, vcc";
+    let carries = |t| input(t).wrapping_add(0xf000_0000).overflowing_add(4 + u32::from(t != 0)).1;
+    check(&wave64(body), "gfx900 gfx950 gfx1100 gfx1250", |t| carries(t).into());
 }
