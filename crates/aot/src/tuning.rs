@@ -154,7 +154,8 @@ impl Table {
         exact.or_else(|| self.columns.iter().position(|column| column.eq_ignore_ascii_case(name)))
     }
 
-    /// The axes that select rows, with their columns. A switch that is off in every row does not: on borrows those rows.
+    /// The axes that select rows, with their columns. A switch that is off in every row does not: on borrows those
+    /// rows.
     fn axes(&self, plan: &Plan<'_>) -> Vec<(usize, usize)> {
         let with_column = |(position, axis): (usize, &Axis)| {
             let column = column_names(plan, position).iter().find_map(|name| self.column(name))?;

@@ -78,7 +78,8 @@ fn no_room(unstarted: u128) -> String {
 }
 
 impl Fault {
-    /// Whether a limit of the emulator or the processor is the cause, rather than a mistake in the kernel or its launch.
+    /// Whether a limit of the emulator or the processor is the cause, rather than a mistake in the kernel or its
+    /// launch.
     pub fn is_refusal(&self) -> bool {
         matches!(self.kind, FaultKind::Unsupported(_) | FaultKind::Launch(LaunchError::LdsTooLarge { .. }))
     }

@@ -27,10 +27,11 @@ pub struct Launch {
     /// Makes it a fault to access LDS beyond the launch's size. Without it, LDS ends with a whole block as on hardware,
     /// and beyond that a load gives zero and a store is dropped.
     pub require_lds_in_range: bool,
-    /// Ends a wave's turn when it waits for memory, and not at random. Waves then advance side by side, as the latency of
-    /// memory makes them do on hardware. That hides the races that hardware hides.
+    /// Ends a wave's turn when it waits for memory, and not at random. Waves then advance side by side, as the latency
+    /// of memory makes them do on hardware. That hides the races that hardware hides.
     pub keep_waves_in_step: bool,
-    /// The instructions, summed over waves, after which it is [`FaultKind::OutOfBudget`](crate::FaultKind::OutOfBudget).
+    /// The instructions, summed over waves, after which it is
+    /// [`FaultKind::OutOfBudget`](crate::FaultKind::OutOfBudget).
     pub max_instructions: u64,
 }
 

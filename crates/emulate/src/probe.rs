@@ -1,7 +1,7 @@
 //! Defines the callbacks of a *probed* launch, in which the caller sees each instruction and supplies global memory.
 
-/// Owns the addresses below [`FIRST_ADDRESS`](crate::FIRST_ADDRESS). It also takes every store to the device's own buffers and variables,
-/// which therefore stay as they were.
+/// Owns the addresses below [`FIRST_ADDRESS`](crate::FIRST_ADDRESS). It also takes every store to the device's own
+/// buffers and variables, which therefore stay as they were.
 pub trait Probe {
     /// A wave is about to run an instruction. `address` is in the code object, and `wave` counts through the grid.
     fn execute(&mut self, address: u64, wave: u64, has_active_lanes: bool);

@@ -37,7 +37,8 @@ pub struct Options {
     pub check: bool,
 }
 
-/// The command for a program. The calling process should become it, since a virtual GPU knows its run by that process's id.
+/// The command for a program. The calling process should become it, since a virtual GPU knows its run by that process's
+/// id.
 pub fn command(program: &OsStr, options: &Options) -> Result<Command, Error> {
     let mut program = Command::new(program);
     let virtual_gpus = check_virtual(&options.virtual_gpus)?;

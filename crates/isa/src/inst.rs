@@ -38,7 +38,8 @@ impl Inst {
     }
 
     /// An immediate or modifier field. Memory offsets that are signed come sign-extended, and all else, `Simm16`
-    /// included, zero-extended. `OpSel`, `OpSelHi`, `NegLo` and `NegHi` are `None`: the source modifiers hold their bits.
+    /// included, zero-extended. `OpSel`, `OpSelHi`, `NegLo` and `NegHi` are `None`: the source modifiers hold their
+    /// bits.
     pub fn imm(&self, field: Field) -> Option<i64> {
         let slot = self.slot(field)?;
         slot.kind().is_none().then(|| self.immediate(slot))

@@ -14,7 +14,8 @@ pub(crate) fn flags_field(target: TargetId) -> (usize, [u8; 4]) {
 
 /// A copy of a code object, labelled for another processor that runs the same machine code.
 ///
-/// The metadata keeps its size. It gets the new name if that has the old one's length, as it has for all but a generic target.
+/// The metadata keeps its size. It gets the new name if that has the old one's length, as it has for all but a generic
+/// target.
 pub fn retag(bytes: &[u8], processor: Processor) -> Result<Vec<u8>, Error> {
     let (parsed, mut copy) = (Elf::parse(bytes)?, bytes.to_vec());
     let from = elf::target(parsed.header)?;

@@ -48,8 +48,8 @@ impl Patches {
     }
 }
 
-/// Turns an object into its placeholder, and returns the bytes that this has replaced. `trap` gives the code that aborts
-/// a dispatch, for a function of so many bytes.
+/// Turns an object into its placeholder, and returns the bytes that this has replaced. `trap` gives the code that
+/// aborts a dispatch, for a function of so many bytes.
 pub fn make(object: &mut [u8], target: Processor, number: u32, trap: impl Fn(u64) -> Vec<u8>) -> Result<Patches> {
     let (elf, mut patches) = (Elf::parse(object)?, Patches::default());
     if disarm(&ElfFile64::parse(elf.bytes)?, &mut patches, target, trap)? > target.max_lds_bytes() {
@@ -73,8 +73,8 @@ fn cap_lds(elf: &Elf<'_>, patches: &mut Patches, limit: u32) -> Result<()> {
     Ok(())
 }
 
-/// HIP judges a cooperative launch by the metadata. A placeholder claims no registers, no second compute unit and the widest
-/// waves, so that HIP admits every grid that the translation can hold.
+/// HIP judges a cooperative launch by the metadata. A placeholder claims no registers, no second compute unit and the
+/// widest waves, so that HIP admits every grid that the translation can hold.
 fn maximise_occupancy(elf: &Elf<'_>, patches: &mut Patches, target: Processor) -> Result<()> {
     for key in OCCUPANCY_KEYS {
         for value in after(elf, key)? {

@@ -230,7 +230,8 @@ impl Processor {
         }
     }
 
-    /// What a target id that leaves `sramecc` open stands for. Instinct cards have it on, and Tensile's kernels rely on that.
+    /// What a target id that leaves `sramecc` open stands for. Instinct cards have it on, and Tensile's kernels rely on
+    /// that.
     pub const fn has_sramecc_by_default(self) -> bool {
         self.supports_sramecc() && self.is_within(&[Gcn5, Cdna4])
     }
@@ -255,7 +256,8 @@ impl Processor {
         if matches!(self.family(), Cdna4) { 18 } else { 16 }
     }
 
-    /// Hardware gives a workgroup its LDS in whole blocks of this size, and checks addresses against the last one's end.
+    /// Hardware gives a workgroup its LDS in whole blocks of this size, and checks addresses against the last one's
+    /// end.
     pub const fn lds_block_bytes(self) -> u32 {
         match self.family() {
             Gcn1 => 256,

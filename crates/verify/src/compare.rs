@@ -15,7 +15,8 @@ use crate::written::Written;
 
 /// Random turns, waves that run one after the other, and waves in step.
 const TURNS: [Option<u32>; 4] = [None, Some(1 << 14), Some(1), Some(1 << 14)];
-/// The orders under which the source must agree with itself before a difference, or an output that does not end, counts.
+/// The orders under which the source must agree with itself before a difference, or an output that does not end,
+/// counts.
 const CONFIRMATIONS: u64 = 24;
 /// One wave has no other order, so a long one is only run with other garbage a few times.
 const LONE_WAVE_CONFIRMATIONS: u64 = 2;

@@ -265,7 +265,8 @@ impl Search<'_, '_> {
                     self.agreed.1.push(input.clone());
                 }
                 if is_work && is_new && self.effort.is_quick && self.queued.is_empty() {
-                    // Wrong folds show on sign bits, zeros and NaNs, and a quick check cannot wait for chance to bring them.
+                    // Wrong folds show on sign bits, zeros and NaNs, and a quick check cannot wait for chance to bring
+                    // them.
                     self.queued.extend([Fill::Bits, Fill::Edges].map(|fill| input.refilled(fill, None)));
                 }
                 let workgroups = u64::from(input.grid.iter().product::<u32>());

@@ -38,7 +38,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Warnings go to the `log` crate. A function that writes files writes all of them or none, and never changes its input.
+//! Warnings go to the `log` crate. A function that writes files writes all of them or none, and never changes its
+//! input.
 
 #![forbid(unsafe_code)]
 
@@ -72,3 +73,8 @@ pub use translate::translate;
 pub use verify::verify;
 pub use waveport_object::{Location, Refusal, short_name};
 pub use waveport_target::{Processor, TargetId};
+
+/// The manual's example compiles as a doctest.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct ManualPage;

@@ -37,7 +37,8 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// If some kernels are refused, still gives the others.
     pub keep_going: bool,
-    /// Compares each kernel briefly with its source. One that differs is compiled again without optimisation, or refused.
+    /// Compares each kernel briefly with its source. One that differs is compiled again without optimisation, or
+    /// refused.
     pub check: bool,
     /// Also compares them at length, as [`verify`](crate::verify()) does, and gives no output if one differs.
     pub verify: bool,

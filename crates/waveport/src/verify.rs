@@ -87,8 +87,8 @@ fn only_target(output: &Input) -> Result<TargetId> {
     Ok(first)
 }
 
-/// For each selection, the output that has most of its kernels. Several objects can have kernels of one name, so a tie goes
-/// to the one that is named after the source's, and then to the one in the same position.
+/// For each selection, the output that has most of its kernels. Several objects can have kernels of one name, so a tie
+/// goes to the one that is named after the source's, and then to the one in the same position.
 fn counterparts<'a>(
     selections: &[Selection<'_>],
     outputs: &[Object<'_>],

@@ -13,12 +13,13 @@ const TABLE: &str = "table";
 const HEADER: &str = "| What | waveport | Peer | Ratio | Goal |\n|---|---|---|---|---|\n";
 
 /// The highest ratio that is wanted of a row whose first cell holds the text. The first match counts.
-const GOALS: [(&str, f64); 17] = [
+const GOALS: [(&str, f64); 18] = [
     ("Instructions executed, gfx1250", 1.6),
     ("Instructions executed", 1.3),
     ("Translated f16 GEMM", 3.0),
     ("Translated causal attention", 3.0),
     ("outside LLVM", 0.15),
+    ("the default check", 1.3),
     ("on every core", 1.0 / 0.9),
     ("`translate` of", 2.0),
     ("The first launch", 1.5),

@@ -11,7 +11,8 @@ use super::{Bench, KERNELS, print_row};
 use crate::process;
 
 const RANDOM_KERNELS: u32 = 20;
-const TRANSLATE: &str = "translate --to gfx942 --no-cache -o";
+const TRANSLATE: &str = "translate --to gfx942 --no-cache --no-verify -o";
+const TRANSLATE_AND_CHECK: &str = "translate --to gfx942 --no-cache -o";
 /// Of the library's code objects, this many of the smallest make a job of some seconds.
 const SCALING_OBJECTS: usize = 25;
 
@@ -36,7 +37,7 @@ impl Bench {
                 format!("-w -O3 --target=amdgcn-amd-amdhsa -mcpu={processor} -nogpulib -nostdlib -fno-math-errno");
             self.command("clang-22", &format!("{flags} k.c -o {processor}.hsaco"))
         };
-        let (mut ours, mut own, mut theirs) = (0.0, 0.0, 0.0);
+        let (mut ours, mut own, mut checked, mut theirs) = (0.0, 0.0, 0.0, 0.0);
         for source in sources {
             fs::write(self.folder.path().join("k.c"), source)?;
             measure(&mut clang("gfx1250"))?;
@@ -44,9 +45,15 @@ impl Bench {
             let mut translate = self.command(&self.waveport, &format!("{TRANSLATE} out.hsaco gfx1250.hsaco"));
             ours += best(&mut translate)?;
             own += measure::without_children(&mut translate)?;
+            checked +=
+                best(&mut self.command(&self.waveport, &format!("{TRANSLATE_AND_CHECK} out.hsaco gfx1250.hsaco")))?;
         }
         print_row(&format!("`translate` of {what}"), ours, "clang-22 -O3", theirs);
         println!("| Its time outside LLVM | {own:.3} s | All of it | {:.3} |", own / ours);
+        println!(
+            "| The same with the default check | {checked:.2} s | Without it, {ours:.2} s | {:.3} |",
+            checked / ours
+        );
         Ok(())
     }
 

@@ -91,7 +91,8 @@ impl Tables {
             if let Some(slot) = self.slots.intern(encodings, record, field)? {
                 slots.insert(field, slot);
                 match slots::needs_check(encodings, record, field)? {
-                    // A DPP8 record's fixed bits match the plain form's words too, so this is the check that fails most.
+                    // A DPP8 record's fixed bits match the plain form's words too, so this is the check that fails
+                    // most.
                     true if kind == "Dpp8FI" => checked.insert(0, slot),
                     true => checked.push(slot),
                     false => plain.push(slot),

@@ -50,7 +50,8 @@ pub fn variables(words: &str) -> impl Iterator<Item = (&str, &str)> {
     words.split_whitespace().map(|word| word.split_once('=').unwrap())
 }
 
-/// A program in the site, with nothing but mirage's environment, ROCm's folder and the virtual GPU. No LLVM is on `PATH`.
+/// A program in the site, with nothing but mirage's environment, ROCm's folder and the virtual GPU. No LLVM is on
+/// `PATH`.
 pub fn under_mirage(site: &Site, program: impl AsRef<Path>) -> Command {
     let preloaded = [TREE.join("lib/libhsa-runtime64.so"), TREE.join("lib/libhotswap_intercept.so")];
     let mut command = Command::new(site.path("").join(program));

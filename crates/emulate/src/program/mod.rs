@@ -125,7 +125,8 @@ impl Program {
         Edge::To(point)
     }
 
-    /// The edge to an address in memory. A function pointer, such as a callback of rocFFT, may lead into another code object.
+    /// The edge to an address in memory. A function pointer, such as a callback of rocFFT, may lead into another code
+    /// object.
     pub fn indirect_edge(&mut self, module: &Module, memory: &Memory, target: u64, indexing: Indexing) -> Edge {
         let address = target.wrapping_sub(module.base);
         if self.code_at(module, address).is_none()

@@ -159,7 +159,8 @@ pub(crate) fn load<'a>(access: Access, mask: Expr<'a>, address: Expr<'a>) -> imp
     (0..access.bytes.div_ceil(4)).map(move |part| loaded.builder.op(Kind::Part(part), U32, shape, &[loaded]))
 }
 
-/// From the end of a mnemonic, such as `max_num_f32`, `umin_x2` or `swap`. Its type is a float only if it compares some.
+/// From the end of a mnemonic, such as `max_num_f32`, `umin_x2` or `swap`. Its type is a float only if it compares
+/// some.
 fn parse_atomic(name: &str) -> Option<(Atomic, Number)> {
     let (stem, number) = name.strip_suffix("_x2").map_or_else(|| Number::split(name), |stem| (stem, U64));
     let atomic = match (stem, number.class) {

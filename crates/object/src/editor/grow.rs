@@ -91,8 +91,8 @@ impl ElfEditor {
         Ok(())
     }
 
-    /// Gives a section of notes longer contents. They are no longer loaded, since their addresses cannot grow; tools and
-    /// the runtime read notes from the file.
+    /// Gives a section of notes longer contents. They are no longer loaded, since their addresses cannot grow; tools
+    /// and the runtime read notes from the file.
     pub fn replace_notes(&mut self, section: usize, contents: &[u8]) -> Result<(), EditError> {
         let old = file_range(&self.sections[section]);
         self.bytes[old.clone()].fill(0);

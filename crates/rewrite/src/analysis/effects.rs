@@ -169,7 +169,8 @@ pub fn vector_operands(inst: &Inst) -> impl Iterator<Item = VectorOperand> {
 }
 
 /// The lifter has each instruction's whole meaning, but is too slow for a pass over all code. So this test holds the
-/// guesses from mnemonics against it. To take a register for read, or a write for partial, only costs a scratch register.
+/// guesses from mnemonics against it. To take a register for read, or a write for partial, only costs a scratch
+/// register.
 #[test]
 fn the_effects_of_every_opcode_are_safe_by_its_lifted_meaning() {
     use waveport_lift::Lifter;

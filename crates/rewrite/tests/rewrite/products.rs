@@ -79,7 +79,8 @@ fn a_half_that_starts_in_the_next_bank_switches_to_it() {
     let copy =
         |to: u32, from: u32, count: u32| (0..count).map(move |it| format!("v_mov_b32 v{}, v{};", to + it, from + it));
     let [low, high, back] = [copy(248, 8, 8), copy(0, 16, 8), copy(40, 40, 8)].map(String::from_iter);
-    // The product is `v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[248:263], v[24:39], v[40:47]`, with D in the second bank.
+    // The product is `v_wmma_f32_16x16x128_fp8_fp8 v[40:47], v[248:263], v[24:39], v[40:47]`, with D in the second
+    // bank.
     let body = format!(
         "{low} s_set_vgpr_msb 0x40; {high} .long 0xcc800028, 0x1ca231f8; {SETTLE}; s_set_vgpr_msb 1; {back} s_set_vgpr_msb 0"
     );

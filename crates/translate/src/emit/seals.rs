@@ -72,8 +72,8 @@ fn is_address_arithmetic(node: &Node) -> bool {
     matches!(node.kind(), Some(Kind::Int(Add | Sub | Mul | MulHighUnsigned | ShiftLeft | ZeroExtend | SignExtend)))
 }
 
-/// LLVM 22 makes one add-with-carry of `x + constant + bit`, whose carry then covers both additions. That is wrong where
-/// the constant is the sum of two instructions' constants.
+/// LLVM 22 makes one add-with-carry of `x + constant + bit`, whose carry then covers both additions. That is wrong
+/// where the constant is the sum of two instructions' constants.
 fn adds_carry_to_offset(function: &Function, user: &Node, value: Value) -> bool {
     let is_bit =
         |&arg: &Value| function.matches(arg, Int::ZeroExtend).is_some_and(|[bit]| function[bit].ty == Type::B1);

@@ -68,7 +68,8 @@ impl Walk<'_> {
         if places.is_empty() && predicted.is_none() { Err(unknown()) } else { Ok(places) }
     }
 
-    /// An unknown target is a pointer from memory, or an address that this kernel has formed and the prediction has lost.
+    /// An unknown target is a pointer from memory, or an address that this kernel has formed and the prediction has
+    /// lost.
     fn targets(&self, predicted: Option<u64>) -> Vec<u64> {
         let guess = || escaping_functions(self.source, self.wave).union(&self.facts.named_functions).copied().collect();
         predicted.map_or_else(guess, |target| vec![target])

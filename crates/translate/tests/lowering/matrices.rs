@@ -80,7 +80,8 @@ impl Problem {
         along_k.map(|(first, at)| self.element(0, first + row, at) * self.element(1, first + column, at)).sum()
     }
 
-    /// `body` has A in `v[8:15]`, B in `v[16:23]` and C in `v[24:31]`. `expected` gets the work-item, C and the product.
+    /// `body` has A in `v[8:15]`, B in `v[16:23]` and C in `v[24:31]`. `expected` gets the work-item, C and the
+    /// product.
     fn check(&self, body: &str, expected: impl Fn(usize, f64, f64) -> f64) {
         let threads = self.words.len() / (3 * DWORDS);
         for_each_run(

@@ -37,8 +37,8 @@ pub fn c_kernel(source: Processor, before: &str, body: &str, flags: &[&str]) -> 
     compile_c(&format!("{before}\nKERNEL void k(u32 *out, u32 *in) {{ u32 t = THREAD_X;\n{body}\n}}"), source, flags)
 }
 
-/// For a gfx9 processor. `body` finds the work-item's id in `v1`, its input in `v3` and 0 in `v2`, where it leaves its result.
-/// `s[8:9]` holds the launch's EXEC, which is restored after it.
+/// For a gfx9 processor. `body` finds the work-item's id in `v1`, its input in `v3` and 0 in `v2`, where it leaves its
+/// result. `s[8:9]` holds the launch's EXEC, which is restored after it.
 pub fn wave64_on(processor: Processor, body: &str, kernel: AsmKernel<'_>) -> Vec<u8> {
     let body = format!(
         "s_load_dwordx4 s[4:7], s[0:1], 0

@@ -69,7 +69,8 @@ pub fn add_part(parent: Pointer, part: Pointer, name: *const c_char) {
     }
 }
 
-/// The code from which a kernel is translated for `gpu`, and the kernel's name. `gpu` is called only for a known kernel.
+/// The code from which a kernel is translated for `gpu`, and the kernel's name. `gpu` is called only for a known
+/// kernel.
 pub fn foreign_kernel(function: Pointer, gpu: impl FnOnce() -> Option<Processor>) -> Option<(Arc<Foreign>, String)> {
     lock(&TABLE).parts.get(&function.addr())?;
     let gpu = gpu()?;
