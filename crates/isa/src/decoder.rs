@@ -57,7 +57,7 @@ impl Decoder {
         }
     }
 
-    /// Decodes only what LLVM's disassembler does, which wants most unused fields to be zero.
+    /// Decodes only what LLVM's disassembler does, which wants some unused fields to be zero.
     pub fn decode_strictly(&self, bytes: &[u8]) -> Result<Inst, DecodeError> {
         self.decode_bits(self.without_unused_source(leading_bits(bytes)), bytes)
     }

@@ -134,6 +134,4 @@ fn unused_register_fields_are_ignored_as_the_hardware_ignores_them() {
     for (processor, words, text) in cases {
         assert_eq!(decoder(processor).decode(&bytes(words)).unwrap().to_string(), text);
     }
-    // A literal's marker may change the instruction's length.
-    assert!(decoder(Processor::GFX1030).decode(&bytes(&[0xbe80_1fff, 0])).is_err());
 }

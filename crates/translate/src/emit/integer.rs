@@ -21,8 +21,10 @@ impl Emitter<'_> {
             Int::MulHighUnsigned => self.multiply_high("zext", a, b),
             Int::MulHighSigned => self.multiply_high("sext", a, b),
             Int::And => self.binary("and", a, b),
-            Int::Or if node.args.iter().any(|&arg| self.may_become_all_ones(arg)) => self.or_in_disguise(a, b),
-            Int::Or => self.binary("or", a, b),
+            Int::Or => {
+                let [a, b] = [0, 1].map(|at| self.or_operand(node.args[at], &args[at]));
+                self.binary("or", &a, &b)
+            }
             Int::Xor => self.binary("xor", a, b),
             Int::ShiftLeft => self.shift("shl", a, b, node),
             Int::ShiftRight => self.shift("lshr", a, b, node),

@@ -29,9 +29,7 @@ impl Emitter<'_> {
                 let lanes = self.call("i64", "amdgcn.ballot", &[&fails]);
                 self.compare("eq", &lanes, 0)
             }
-            Op::Wave(Kind::LaneBits)
-                if self.is_target_scalar(node.args[0]) && !self.may_become_all_ones(node.args[0]) =>
-            {
+            Op::Wave(Kind::LaneBits) if self.is_target_scalar(node.args[0]) && !self.may_be_all_ones(node.args[0]) => {
                 // LLVM 22 would load a negative 32-bit literal into a 64-bit mask without extending its sign.
                 let is_unsigned_or_inline = |bits: u64| bits.cast_signed() >= -16;
                 let is_safe =
@@ -64,7 +62,7 @@ impl Emitter<'_> {
         self.compare("ne", &lanes, 0)
     }
 
-    fn is_target_scalar(&self, value: Value) -> bool {
+    pub(super) fn is_target_scalar(&self, value: Value) -> bool {
         let is_uniform =
             self.function.constant(value).is_some() || self.context.variances.of(value) == Variance::Uniform;
         is_uniform && !self.context.pairing.packs()

@@ -1,6 +1,6 @@
 //! Writes a kernel's SSA form as LLVM IR text. No value in that IR can be LLVM's `poison`.
 
-mod all_ones;
+mod constant_ones;
 mod exchange;
 mod float;
 mod grid;
@@ -108,7 +108,7 @@ struct Emitter<'a> {
     size_fields: Vec<lds_sizes::SizeField>,
     masks: seals::Masks,
     to_seal: FxHashSet<Value>,
-    values_at_zero: all_ones::ValuesAtZero,
+    constant_ones: constant_ones::ConstantOnes,
     /// What each sealed value was before its seal.
     originals: FxHashMap<Value, Operand>,
 }
@@ -128,7 +128,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         size_fields: Vec::new(),
         masks: seals::Masks::new(function),
         to_seal: seals::find(function),
-        values_at_zero: all_ones::ValuesAtZero::new(function),
+        constant_ones: constant_ones::ConstantOnes::new(function),
         originals: FxHashMap::default(),
     };
     emitter.size_fields = emitter.size_fields();

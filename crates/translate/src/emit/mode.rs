@@ -11,6 +11,8 @@ use crate::ssa::{Function, Node};
 
 const FLOAT_FIELDS: u32 = 0xff;
 const DENORMAL_FIELDS: u32 = 0xf0;
+/// The rounding mode of f16 and f64.
+const WIDE_ROUNDING: u32 = 3 << mode::rounding_shift(Type::B64);
 
 pub struct Windows {
     default: u32,
@@ -117,6 +119,7 @@ impl Emitter<'_> {
     fn float_in_own_mode(&mut self, float: Float, node: &Node, args: &[Operand]) -> Operand {
         let own = self.int(node.args[args.len()]);
         let first = self.call("i32", "amdgcn.readfirstlane", &[&own]);
+        self.take_reset_of_rounding();
         self.write_mode(&first);
         let mut result = self.pinned_float(float, node, args);
         if self.context.pairing.packs() {
@@ -137,7 +140,20 @@ impl Emitter<'_> {
         self.call("i32", "amdgcn.readlane", &[value, &last_lane])
     }
 
+    /// After a write of MODE that LLVM makes itself, it resets the f16 and f64 rounding mode before the block's first
+    /// operation that has one. A conversion in the default mode takes that reset before a window opens.
+    fn take_reset_of_rounding(&mut self) {
+        if self.mode.current & WIDE_ROUNDING == 0 {
+            let single = self.hide(&Operand::new("float", "0.0"), "sideeffect");
+            let half = self.cast("fptrunc", &single, "half");
+            self.hide(&half, "sideeffect");
+        }
+    }
+
     fn set_mode(&mut self, mode: u32) {
+        if mode & WIDE_ROUNDING != 0 {
+            self.take_reset_of_rounding();
+        }
         let changed = std::mem::replace(&mut self.mode.current, mode) ^ mode;
         if changed & FLOAT_FIELDS != 0 {
             self.write_field(0, 8, &word(mode & FLOAT_FIELDS));

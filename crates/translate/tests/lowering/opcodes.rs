@@ -107,9 +107,11 @@ fn samples(source: Processor, seed: u64) -> Vec<Sample> {
     let is_alu = |opcode: &waveport_isa::Opcode| {
         let is_picked =
             opcode.dual_mnemonic().is_none() || (opcode.index() + seed as usize).is_multiple_of(DUAL_STRIDE);
-        let has_own_tests =
-            [Flag::Flat, Flag::IsWmma, Flag::IsSwmmac, Flag::IsMai].into_iter().any(|flag| opcode.has(flag));
-        let is_control = opcode.has(Flag::Sopp) || opcode.mnemonic().contains("barrier");
+        let has_own_tests = [Flag::Flat, Flag::Mubuf, Flag::IsWmma, Flag::IsSwmmac, Flag::IsMai]
+            .into_iter()
+            .any(|flag| opcode.has(flag));
+        let is_control =
+            opcode.has(Flag::Sopp) || ["barrier", "gpr_idx"].iter().any(|part| opcode.mnemonic().contains(part));
         (opcode.has(Flag::Valu) || opcode.has(Flag::Salu)) && !has_own_tests && !is_control && is_picked
     };
     let pick = |opcode: waveport_isa::Opcode| {

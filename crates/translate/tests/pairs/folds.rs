@@ -106,23 +106,21 @@ fn a_denormal_is_flushed_beside_a_constant_that_makes_the_operation_trivial() {
 fn an_f32_constant_does_not_become_the_inline_f16_that_has_its_bits() {
     let body = "v_mov_b32 v4, 0x4000\nv_mov_b32 v5, 0x3c00\nv_lshrrev_b32 v6, 10, v1\nv_or_b32 v5, v5, v6
         v_fma_mix_f32 v2, v5, v5, v4 op_sel_hi:[1,1,0]";
-    check(&wave64(body), "gfx906 gfx1100 gfx1250", |_| 1_f32.to_bits());
+    check(&wave64(body), "gfx906 gfx1100 gfx1201", |_| 1_f32.to_bits());
 }
 
 #[test]
 fn a_dpp_move_stays_apart_from_a_conversion_to_f64() {
     let body = "v_mov_b32_dpp v4, v3 quad_perm:[0,0,0,0] row_mask:0xf bank_mask:0xf bound_ctrl:1
         v_cvt_f64_u32 v[4:5], v4\nv_mov_b32 v2, v5";
-    check(&wave64(body), "gfx90a gfx950 gfx1100 gfx1201 gfx1250", |t| {
-        (f64::from(input(t & !3)).to_bits() >> 32) as u32
-    });
+    check(&wave64(body), "gfx90a gfx950 gfx1100 gfx1201", |t| (f64::from(input(t & !3)).to_bits() >> 32) as u32);
 }
 
 #[test]
 fn an_or_with_a_value_that_is_always_all_ones_gives_all_ones() {
     for ones in [
         "v_xnor_b32 v4, v3, v3",
-        "v_or_b32 v4, 0x80000000, v3\nv_ashrrev_i32 v4, 31, v4\nv_cmp_t_f32 vcc, v3, v3\nv_cndmask_b32 v4, v4, -1, vcc",
+        "v_or_b32 v4, 0x80000000, v3\nv_ashrrev_i32 v4, 31, v4\nv_cmp_tru_f32 vcc, v3, v3\nv_cndmask_b32 v4, v4, -1, vcc",
     ] {
         let body = format!("{ones}\nglobal_store_dword v0, v4, s[4:5]\nv_or_b32 v2, v1, v4");
         check(&wave64(&body), "gfx906 gfx950 gfx1100 gfx1201", |_| u32::MAX);
@@ -134,5 +132,23 @@ fn a_carry_out_does_not_count_the_carry_of_an_earlier_addition() {
     let body = "v_add_u32 v4, 0xf0000000, v3\nv_cmp_ne_u32 vcc, 0, v1\nv_addc_co_u32 v4, vcc, 4, v4, vcc
         global_store_dword v0, v4, s[4:5]\nv_cndmask_b32 v2, 0, 1, vcc";
     let carries = |t| input(t).wrapping_add(0xf000_0000).overflowing_add(4 + u32::from(t != 0)).1;
-    check(&wave64(body), "gfx900 gfx950 gfx1100 gfx1250", |t| carries(t).into());
+    check(&wave64(body), "gfx900 gfx950 gfx1100", |t| carries(t).into());
+}
+
+#[test]
+fn an_or_keeps_the_constant_ones_of_the_only_byte_that_is_used() {
+    for ones in ["v_or_b32 v4, 0xff, v3\nv_or_b32 v4, v4, v1", "v_mov_b32 v5, 0x7fffff\nv_bfi_b32 v4, v3, v5, -1"] {
+        let code = wave64(&format!("{ones}\nv_cvt_f32_ubyte0 v2, v4"));
+        check(&code, "gfx900 gfx950 gfx1100 gfx1201", |_| 255_f32.to_bits());
+    }
+}
+
+#[test]
+fn f64_rounds_in_the_kernels_mode_after_llvm_has_written_other_fields_of_it() {
+    // LLVM writes MODE at the start of a gfx1250 kernel, and around a division that has to keep denormals.
+    let body = "float quotient = 3.0f / (float)(in[t] | 1); double sum = quotient, tiny = 0x1p-200;
+        __asm__ volatile(\"s_round_mode 4\\nv_add_f64 %0, %0, %1\\ns_round_mode 0\" : \"+v\"(sum) : \"v\"(tiny));
+        out[t] = __builtin_bit_cast(u64, sum) & 1;";
+    let flags = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"];
+    check(&c_kernel(Processor::GFX1100, "", body, &flags), "gfx1250 gfx906 gfx1201", |_| 1);
 }

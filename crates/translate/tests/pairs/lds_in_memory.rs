@@ -1,6 +1,5 @@
 //! Tests kernels that need more LDS than the target has, and so keep their LDS in device memory.
 
-use object::read::elf::FileHeader;
 use waveport_emulate::{Device, Launch};
 use waveport_object::CodeObject;
 use waveport_target::Processor;
