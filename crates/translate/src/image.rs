@@ -5,6 +5,8 @@ use waveport_object::{CodeObject, Section};
 
 /// Marks the image's start. Kernels find it through the GOT, so that the loader can supply it.
 pub const IMAGE_SYMBOL: &str = "__waveport_image";
+/// Holds the counter of a grid-wide barrier. It lies outside the image, whose parts it would otherwise push apart.
+pub const BARRIER_SECTION: &str = ".waveport.barrier";
 /// The loader's own tables, which no kernel reads.
 const TABLES: [&str; 7] = [".note", ".dynsym", ".dynstr", ".hash", ".gnu.hash", ".rela", ".dynamic"];
 /// Loaders align an object to a page, so no more can be promised.

@@ -42,7 +42,7 @@ use waveport_target::{Processor, TargetId};
 
 pub use batch::weight;
 pub use error::Error;
-pub use image::{IMAGE_SYMBOL, image_start};
+pub use image::{BARRIER_SECTION, IMAGE_SYMBOL, image_start};
 pub use llvm::{Llvm, LlvmError};
 pub use route::{Route, best_source, route};
 use source::SourceObject;

@@ -65,8 +65,10 @@ pub struct Memory<'a> {
     pub variables: &'a Variables,
     /// The loaded code object.
     pub image: Range<u64>,
-    /// The memory that stands in for LDS, and what has been stored there. That is no result.
-    pub lds_pool: (Range<u64>, Written),
+    /// The memory that a translation uses for LDS and for a grid-wide barrier.
+    pub workspace: [Range<u64>; 2],
+    /// What has been stored there. That is no result.
+    pub in_workspace: Written,
     pub trace: Trace,
     pub instruction: u64,
     pub wave: u8,
@@ -148,8 +150,8 @@ impl Probe for Memory<'_> {
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
-        if self.lds_pool.0.contains(&address) {
-            self.lds_pool.1.overlay(address, bytes);
+        if self.workspace.iter().any(|range| range.contains(&address)) {
+            self.in_workspace.overlay(address, bytes);
             return true;
         }
         if address >= FIRST_ADDRESS {
@@ -160,8 +162,8 @@ impl Probe for Memory<'_> {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8], is_atomic: bool) -> Option<bool> {
-        if self.lds_pool.0.contains(&address) {
-            return Some(self.lds_pool.1.store(address, bytes, self.wave, is_atomic));
+        if self.workspace.iter().any(|range| range.contains(&address)) {
+            return Some(self.in_workspace.store(address, bytes, self.wave, is_atomic));
         }
         if address >= FIRST_ADDRESS {
             return bytes.chunks(1).zip(address..).try_fold(false, |is_new, (byte, address)| {

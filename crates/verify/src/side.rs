@@ -9,7 +9,7 @@ use waveport_translate::{Form, IMAGE_SYMBOL, image_start, lds_pool};
 
 use crate::input::{Input, Signature};
 use crate::memory::{DATA, Memory, Trace, initial_cell};
-use crate::variables::Variables;
+use crate::variables::{Variables, added_barrier};
 use crate::written::Written;
 
 /// Enough for workgroups to wait for each other's.
@@ -25,6 +25,8 @@ pub struct Side<'a> {
     data: Range<u64>,
     /// The addresses of the memory that stands in for LDS, if any does.
     lds_pool: Range<u64>,
+    /// Within `object`: the counter of a grid-wide barrier that the source does not have.
+    barrier: Range<u64>,
 }
 
 pub struct Run {
@@ -46,7 +48,8 @@ impl<'a> Side<'a> {
     ) -> Result<Self, LoadError> {
         let mut device = Device::new(0);
         let module = if is_on_a0 { device.load_on_a0(object) } else { device.load(object) }?;
-        Ok(Self { object, kernel, variables, device, data: addresses(object, &module), module, lds_pool: 0..0 })
+        let (data, barrier) = (addresses(object, &module), variables.barrier.clone());
+        Ok(Self { object, kernel, variables, device, data, module, lds_pool: 0..0, barrier })
     }
 
     /// For a translation that has no data of its own. It is loaded as the hook loads it, beside a copy of its source.
@@ -66,7 +69,8 @@ impl<'a> Side<'a> {
         }
         let imports = [(IMAGE_SYMBOL, data.start + image_start(source.object)), (lds_pool::SYMBOL, lds_pool.start)];
         let module = device.load_importing(object, &imports)?;
-        Ok(Self { object, kernel, variables: source.variables, device, module, data, lds_pool })
+        let barrier = added_barrier(source.object, object);
+        Ok(Self { object, kernel, variables: source.variables, device, module, data, lds_pool, barrier })
     }
 
     /// Loads it again at another address, which shows whether a result is a pointer into it.
@@ -92,12 +96,15 @@ impl<'a> Side<'a> {
 
     pub fn trace(&mut self, signature: &Signature<'_>, input: &Input, conditions: Conditions, mut trace: Trace) -> Run {
         trace.is_followed = vec![false; signature.areas.len()];
+        let loaded = |address| self.module.base().saturating_add(address);
+        let barrier = loaded(self.barrier.start)..loaded(self.barrier.end);
         let mut memory = Memory {
             input,
             areas: &signature.areas,
             variables: self.variables,
             image: self.data.clone(),
-            lds_pool: (self.lds_pool.clone(), Written::default()),
+            workspace: [self.lds_pool.clone(), barrier],
+            in_workspace: Written::default(),
             trace,
             instruction: 0,
             wave: 0,

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use waveport_object::{CodeObject, Symbol, SymbolKind};
-use waveport_translate::{IMAGE_SYMBOL, image_start};
+use waveport_translate::{BARRIER_SECTION, IMAGE_SYMBOL, image_start};
 
 const MAX_SEEDED: usize = 64;
 
@@ -21,6 +21,8 @@ pub struct Variables {
     /// Runs of its own addresses, each with the source's address of its start. The first match counts.
     moves: Vec<(Range<u64>, u64)>,
     pub seeded: Vec<Seeded>,
+    /// The counter of a grid-wide barrier that only this object has. It is no result.
+    pub barrier: Range<u64>,
 }
 
 fn variables<'a>(object: &'a CodeObject<'a>) -> impl Iterator<Item = &'a Symbol<'a>> {
@@ -31,6 +33,12 @@ fn variables<'a>(object: &'a CodeObject<'a>) -> impl Iterator<Item = &'a Symbol<
 
 fn extent(symbol: &Symbol<'_>) -> Range<u64> {
     symbol.address..symbol.address + symbol.size
+}
+
+/// The addresses of the counter that translating `source` has added to `output`, if it has.
+pub fn added_barrier(source: &CodeObject<'_>, output: &CodeObject<'_>) -> Range<u64> {
+    let [old, new] = [source.sections(), output.sections()].map(|all| all.iter().find(|it| it.name == BARRIER_SECTION));
+    new.filter(|_| old.is_none()).map_or(0..0, |it| it.address..it.address.saturating_add(it.size))
 }
 
 /// By the start of a translation's image, by symbol, or else by section.
@@ -64,7 +72,10 @@ impl Variables {
         });
         let seeded: Vec<_> =
             seeded.take(MAX_SEEDED).map(|it| Seeded { name: it.name.into(), addresses: extent(it) }).collect();
-        [Self { moves: vec![(0..u64::MAX, 0)], seeded: seeded.clone() }, Self { moves: moves(source, output), seeded }]
+        [
+            Self { moves: vec![(0..u64::MAX, 0)], seeded: seeded.clone(), barrier: 0..0 },
+            Self { moves: moves(source, output), seeded, barrier: added_barrier(source, output) },
+        ]
     }
 
     /// The source's address for one of the object's own.

@@ -144,3 +144,19 @@ fn the_command_the_c_interface_python_and_the_hook_give_the_same_bytes() {
     assert!(command == c && command == python);
     assert!(entries.iter().any(|entry| entry.windows(command.len()).any(|part| part == command)));
 }
+
+#[test]
+fn the_counter_of_a_grid_barrier_is_neither_a_result_nor_one_of_the_variables() {
+    let source = "volatile u32 one = 1, zero;
+        KERNEL void k(u32 *p) {
+            __asm__ volatile(\"s_mov_b32 m0, 0\\nv_mov_b32 v0, 0\\nds_gws_barrier v0 gds\\ns_waitcnt 0\" ::: \"v0\", \"memory\");
+            p[THREAD_X] = zero + one;
+        }";
+    let site = Site::new();
+    fs::write(site.path("in"), compile_c(source, Processor::GFX90A, &[])).unwrap();
+    for words in ["translate in --to gfx1100 -o out", "cache warm in --to gfx942"] {
+        assert!(!Ran::of(&mut site.waveport(words.split(' '))).ends_with(0).stderr.contains("warning"));
+    }
+    Ran::of(&mut site.waveport("verify in out".split(' '))).ends_with(0);
+    assert_eq!(Run::new(&fs::read(site.path("out")).unwrap(), "k").args([Arg::zeros(4)]).finish().words(0), [1]);
+}

@@ -133,15 +133,13 @@ impl<'a> DataImage<'a> {
         file.add_relocation(data, NewRelocation { offset, symbol, addend, flags }).map_err(Error::unusable)
     }
 
-    /// The linker places the image's two parts, so see that it left no gap.
+    /// The linker places the image's two parts, so see that it left no gap and put nothing else there.
     pub fn check(&self, output: &CodeObject<'_>) -> Result<(), Error> {
-        let address = |name| output.sections().iter().find(|section| section.name == name).map(|it| it.address);
-        let expected = address(".data").map(|image| image + (self.stored.end - self.stored.start));
-        if self.end == self.stored.end || address(".bss") == expected {
-            Ok(())
-        } else {
-            Err(Error::unusable("its data has a gap"))
-        }
+        let extent =
+            |name| output.sections().iter().find(|section| section.name == name).map(|it| (it.address, it.size));
+        let zeros = self.end - self.stored.end;
+        let expected = extent(".data").map(|(image, _)| (image + (self.stored.end - self.stored.start), zeros));
+        if zeros == 0 || extent(".bss") == expected { Ok(()) } else { Err(Error::unusable("its data has a gap")) }
     }
 }
 
