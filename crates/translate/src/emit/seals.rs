@@ -66,6 +66,13 @@ fn regroups_dwords(function: &Function, node: &Node) -> bool {
     }
 }
 
+/// Whether it only moves 16-bit values into or out of a register.
+fn regroups_halves(node: &Node) -> bool {
+    use Int::*;
+    matches!(node.ty, Type::B16 | Type::B32)
+        && matches!(node.kind(), Some(Kind::Int(Pack | ZeroExtend | Truncate | High)))
+}
+
 /// Whether it is one of the operations that compute addresses.
 fn is_address_arithmetic(node: &Node) -> bool {
     use Int::*;
@@ -88,6 +95,11 @@ fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
     }
     if regroups_dwords(function, node) {
         return node.args.iter().any(|&part| needs_seal(function, user, part));
+    }
+    if regroups_halves(node) {
+        // A part that another instruction has made is sealed before it is regrouped.
+        let is_own = |part: Value| function[part].origin == node.origin;
+        return node.args.iter().any(|&part| is_own(part) && needs_seal(function, user, part));
     }
     let is_address = is_address_arithmetic(node) && node.ty == Type::B64;
     let becomes_address = is_address_arithmetic(user) && user.ty == Type::B64 && is_address_arithmetic(node);

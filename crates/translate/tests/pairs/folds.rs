@@ -152,3 +152,9 @@ fn f64_rounds_in_the_kernels_mode_after_llvm_has_written_other_fields_of_it() {
     let flags = ["-Xclang", "-fdenormal-fp-math-f32=preserve-sign"];
     check(&c_kernel(Processor::GFX1100, "", body, &flags), "gfx1250 gfx906 gfx1201", |_| 1);
 }
+
+#[test]
+fn the_sign_byte_of_a_16_bit_shift_survives_being_joined_to_another_value() {
+    let code = wave64("v_ashrrev_i16 v4, 8, v3\nv_lshl_or_b32 v2, v1, 8, v4");
+    check(&code, TARGETS, |t| u32::from((input(t) as i16 >> 8).cast_unsigned()) | t << 8);
+}
