@@ -93,7 +93,11 @@ fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
     if adds_carry_to_offset(function, user, value) {
         return true;
     }
+    let is_address = |node: &Node| is_address_arithmetic(node) && node.ty == Type::B64;
     if regroups_dwords(function, node) {
+        if node.ty == Type::B32 && is_address(&function[node.args[0]]) {
+            return function[node.args[0]].origin != user.origin && !is_address_arithmetic(user);
+        }
         return node.args.iter().any(|&part| needs_seal(function, user, part));
     }
     if regroups_halves(node) {
@@ -101,9 +105,11 @@ fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
         let is_own = |part: Value| function[part].origin == node.origin;
         return node.args.iter().any(|&part| is_own(part) && needs_seal(function, user, part));
     }
-    let is_address = is_address_arithmetic(node) && node.ty == Type::B64;
-    let becomes_address = is_address_arithmetic(user) && user.ty == Type::B64 && is_address_arithmetic(node);
-    node.origin != user.origin && function.instruction_results.contains(&value) && !is_address && !becomes_address
+    if is_address(node) {
+        return node.origin != user.origin && !matches!(user.kind(), Some(Kind::Int(_)));
+    }
+    let becomes_address = is_address(user) && is_address_arithmetic(node);
+    node.origin != user.origin && function.instruction_results.contains(&value) && !becomes_address
 }
 
 /// The values that are sealed as soon as they are made. Every later instruction reads them through the seal.

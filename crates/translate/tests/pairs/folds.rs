@@ -158,3 +158,11 @@ fn the_sign_byte_of_a_16_bit_shift_survives_being_joined_to_another_value() {
     let code = wave64("v_ashrrev_i16 v4, 8, v3\nv_lshl_or_b32 v2, v1, 8, v4");
     check(&code, TARGETS, |t| u32::from((input(t) as i16 >> 8).cast_unsigned()) | t << 8);
 }
+
+#[test]
+fn a_denormal_is_flushed_beside_a_zero_from_a_64_bit_subtraction() {
+    let body = "v_sub_co_u32 v4, vcc, v3, v3\nv_subb_co_u32 v5, vcc, v4, v4, vcc
+        v_and_b32 v6, 0x7fffff, v3\nv_sub_f32 v2, v6, v5";
+    let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
+    check(&code, TARGETS, |_| 0);
+}
