@@ -1,8 +1,8 @@
-//! Hides from LLVM's ORs the values in which some bits are always one.
+//! Hides the operands of an OR from LLVM if some bits of its result are always one.
 //!
-//! When LLVM 22 learns only after instruction selection that `y` is -1, it folds `x | y` to `x`. A seal has just that
-//! effect on a value such as `~(a ^ a)`, and on `a | 0xff` where only the low byte is used. A bit that LLVM can prove to
-//! be one is one for any inputs, so evaluating the function on a few finds all such bits, and some others.
+//! When LLVM 22 learns only after instruction selection that `y` is -1, it folds `x | y` to `x`. Seals lead to that: in
+//! `x | ~x`, in `x | ~(a ^ a)`, and in `x | (a | 0xff)` where only the low byte is used. In each case the bits that
+//! matter are one for any inputs, so evaluating the function on a few inputs finds all such ORs, and some others.
 
 use waveport_lift::ir::{Float, Kind, Relations, Type, Value};
 
@@ -48,12 +48,14 @@ impl Emitter<'_> {
         self.constant_ones.0[value.index()] as u32 == u32::MAX
     }
 
-    /// What an OR gets for its argument `value`, which would otherwise be `operand`.
-    pub(super) fn or_operand(&mut self, value: Value, operand: &Operand) -> Operand {
-        if self.function[value].ty == Type::B1 || self.constant_ones.0[value.index()] == 0 {
-            return operand.clone();
+    pub(super) fn or(&mut self, value: Value, args: &[Operand]) -> Operand {
+        let node = &self.function[value];
+        let has_constant = node.args.iter().any(|&arg| self.function.constant(arg).is_some());
+        if node.ty == Type::B1 || has_constant || self.constant_ones.0[value.index()] == 0 {
+            return self.binary("or", &args[0], &args[1]);
         }
-        let hidden = self.hide(operand, "");
-        if self.is_target_scalar(value) { self.call(hidden.ty, "amdgcn.readfirstlane", &[&hidden]) } else { hidden }
+        let [a, b] = [0, 1].map(|at| self.hide(&args[at], ""));
+        let both = self.binary("or", &a, &b);
+        if self.is_target_scalar(value) { self.call(both.ty, "amdgcn.readfirstlane", &[&both]) } else { both }
     }
 }

@@ -1,12 +1,13 @@
 //! Emits integer operations.
 
-use waveport_lift::ir::{Int, Predicate, Type};
+use waveport_lift::ir::{Int, Predicate, Type, Value};
 
 use super::{Emitter, Operand, flag, int_type};
 use crate::ssa::Node;
 
 impl Emitter<'_> {
-    pub(super) fn integer(&mut self, int: Int, node: &Node) -> Operand {
+    pub(super) fn integer(&mut self, int: Int, value: Value) -> Operand {
+        let node = &self.function[value];
         let ty = int_type(node.ty);
         let operand = |&arg| {
             let operand = self.argument(node, arg);
@@ -21,10 +22,7 @@ impl Emitter<'_> {
             Int::MulHighUnsigned => self.multiply_high("zext", a, b),
             Int::MulHighSigned => self.multiply_high("sext", a, b),
             Int::And => self.binary("and", a, b),
-            Int::Or => {
-                let [a, b] = [0, 1].map(|at| self.or_operand(node.args[at], &args[at]));
-                self.binary("or", &a, &b)
-            }
+            Int::Or => self.or(value, &args),
             Int::Xor => self.binary("xor", a, b),
             Int::ShiftLeft => self.shift("shl", a, b, node),
             Int::ShiftRight => self.shift("lshr", a, b, node),

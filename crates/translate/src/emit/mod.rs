@@ -165,7 +165,7 @@ impl Emitter<'_> {
     fn node(&mut self, value: Value) -> Option<Operand> {
         let node = &self.function[value];
         Some(match node.op {
-            Op::Wave(Kind::Int(int)) => self.integer(int, node),
+            Op::Wave(Kind::Int(int)) => self.integer(int, value),
             Op::Wave(Kind::Float(float)) => self.float_in_mode(float, node),
             Op::Any | Op::BothHalves | Op::Wave(Kind::Ballot | Kind::LaneBits | Kind::ReadLane) => {
                 self.mask_or_lane(node)

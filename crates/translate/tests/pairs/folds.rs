@@ -137,7 +137,11 @@ fn a_carry_out_does_not_count_the_carry_of_an_earlier_addition() {
 
 #[test]
 fn an_or_keeps_the_constant_ones_of_the_only_byte_that_is_used() {
-    for ones in ["v_or_b32 v4, 0xff, v3\nv_or_b32 v4, v4, v1", "v_mov_b32 v5, 0x7fffff\nv_bfi_b32 v4, v3, v5, -1"] {
+    for ones in [
+        "v_or_b32 v4, 0xff, v3\nv_or_b32 v4, v4, v1",
+        "v_mul_lo_u32 v4, v3, v1\nv_not_b32 v5, v4\nv_or_b32 v4, v4, v5",
+        "v_mov_b32 v5, 0x7fffff\nv_bfi_b32 v4, v3, v5, -1",
+    ] {
         let code = wave64(&format!("{ones}\nv_cvt_f32_ubyte0 v2, v4"));
         check(&code, "gfx900 gfx950 gfx1100 gfx1201", |_| 255_f32.to_bits());
     }
