@@ -1,6 +1,5 @@
 //! Writes a kernel's SSA form as LLVM IR text. No value in that IR can be LLVM's `poison`.
 
-mod constant_ones;
 mod exchange;
 mod float;
 mod grid;
@@ -8,6 +7,7 @@ mod inputs;
 mod integer;
 mod kernel;
 mod lanes;
+mod late_folds;
 mod lds_range;
 mod lds_sizes;
 mod memory;
@@ -108,7 +108,7 @@ struct Emitter<'a> {
     size_fields: Vec<lds_sizes::SizeField>,
     masks: seals::Masks,
     to_seal: FxHashSet<Value>,
-    constant_ones: constant_ones::ConstantOnes,
+    trials: late_folds::Trials,
     /// What each sealed value was before its seal.
     originals: FxHashMap<Value, Operand>,
 }
@@ -128,7 +128,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         size_fields: Vec::new(),
         masks: seals::Masks::new(function),
         to_seal: seals::find(function),
-        constant_ones: constant_ones::ConstantOnes::new(function),
+        trials: late_folds::Trials::new(function),
         originals: FxHashMap::default(),
     };
     emitter.size_fields = emitter.size_fields();

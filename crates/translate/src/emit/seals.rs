@@ -123,18 +123,43 @@ pub fn find(function: &Function) -> FxHashSet<Value> {
 impl Emitter<'_> {
     /// What later operations get for a value that has just been made.
     pub(super) fn sealed_if_needed(&mut self, value: Value, operand: Operand) -> Operand {
-        if !self.to_seal.contains(&value) {
+        let node = &self.function[value];
+        if !self.to_seal.contains(&value) || self.regroups_sealed(node) {
             return operand;
         }
-        let sealed = self.seal(&operand);
+        // Two seals would cancel, so a pair's register that has one gets no second.
+        let sealed = if node.ty == Type::B64 && regroups_dwords(self.function, node) {
+            let [low, high] = [0, 1].map(|at| {
+                let part = self.argument(node, node.args[at]);
+                let part = self.cast("bitcast", &part, "i32");
+                if self.arrives_sealed(node, node.args[at]) { part } else { self.seal(&part) }
+            });
+            self.pack(&low, &high, Type::B64)
+        } else {
+            self.seal(&operand)
+        };
         self.originals.insert(value, operand);
         sealed
     }
 
+    /// Whether `user` reads the value through a seal.
+    fn arrives_sealed(&self, user: &Node, value: Value) -> bool {
+        self.originals.contains_key(&value) && !self.reads_original(user, value)
+            || self.regroups_sealed(&self.function[value])
+    }
+
+    fn regroups_sealed(&self, node: &Node) -> bool {
+        regroups_dwords(self.function, node) && node.args.iter().all(|&part| self.arrives_sealed(node, part))
+    }
+
+    fn reads_original(&self, user: &Node, value: Value) -> bool {
+        user.origin == self.function[value].origin && !needs_seal(self.function, user, value)
+    }
+
     /// An argument of the arithmetic operation `user`, in whatever type it was made.
     pub(super) fn argument(&mut self, user: &Node, value: Value) -> Operand {
-        let is_own = user.origin == self.function[value].origin && !needs_seal(self.function, user, value);
-        self.originals.get(&value).filter(|_| is_own).cloned().unwrap_or_else(|| self.operand(value))
+        let original = self.originals.get(&value).filter(|_| self.reads_original(user, value));
+        original.cloned().unwrap_or_else(|| self.operand(value))
     }
 
     /// Empty assembly would be simpler, but it moves scalars to vector registers, and LLVM pads it against hazards.

@@ -170,3 +170,15 @@ fn a_denormal_is_flushed_beside_a_zero_from_a_64_bit_subtraction() {
     let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
     check(&code, TARGETS, |_| 0);
 }
+
+#[test]
+fn a_scalar_anded_with_itself_still_counts_in_the_next_and() {
+    for twice in [
+        "s_and_b32 s13, s15, 0xffff8000\ns_and_b64 s[14:15], s[12:13], s[14:15]",
+        "s_max_u32 s13, s15, s15\ns_and_b32 s15, s13, s15\ns_and_b32 s15, s15, 0xffff8000",
+    ] {
+        let read = "v_readlane_b32 s15, v3, 0\nv_readlane_b32 s14, v3, 1\nv_readlane_b32 s12, v3, 2";
+        let code = wave64(&format!("{read}\n{twice}\nv_mov_b32 v2, s15"));
+        check(&code, TARGETS, |t| input(t & !63) & 0xffff_8000);
+    }
+}

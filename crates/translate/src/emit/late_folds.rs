@@ -1,8 +1,10 @@
-//! Hides the operands of an OR from LLVM if some bits of its result are always one.
+//! Hides the operands of an AND or an OR that LLVM 22 would fold wrongly after it has removed the seals.
 //!
-//! When LLVM 22 learns only after instruction selection that `y` is -1, it folds `x | y` to `x`. Seals lead to that: in
-//! `x | ~x`, in `x | ~(a ^ a)`, and in `x | (a | 0xff)` where only the low byte is used. In each case the bits that
-//! matter are one for any inputs, so evaluating the function on a few inputs finds all such ORs, and some others.
+//! - If it learns only then that `y` is -1, it folds `x | y` to `x`. That happens in `x | ~x`, in `x | ~(a ^ a)`, and
+//!   in `x | (a | 0xff)` where only the low byte is used. In each case, some bits of the result are always one.
+//! - If it learns only then that two scalars are the same, it folds `x & x & y` to `y`, and likewise with OR.
+//!
+//! What LLVM can prove holds for any inputs, so evaluating the function on a few finds all such cases, and some others.
 
 use waveport_lift::ir::{Float, Kind, Relations, Type, Value};
 
@@ -11,15 +13,15 @@ use crate::ssa::{Function, Op};
 
 const TRIALS: usize = 8;
 
-/// For each computed value, the bits that are one in every trial.
-pub struct ConstantOnes(Vec<u64>);
+/// Each computed value's bits, for a few sets of inputs.
+pub struct Trials(Vec<[u64; TRIALS]>);
 
 /// What stands for an input, a load or a float result. It is small, to be within any range that LLVM knows of.
 fn unknown(value: Value, trial: usize) -> u64 {
     ((value.index() + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(trial as u64)) >> 56
 }
 
-impl ConstantOnes {
+impl Trials {
     pub fn new(function: &Function) -> Self {
         let mut trials = vec![[0; TRIALS]; function.nodes.len()];
         for block in function.graph().reverse_postorder(0) {
@@ -38,24 +40,37 @@ impl ConstantOnes {
                 });
             }
         }
-        Self(trials.iter().map(|all| all.iter().fold(u64::MAX, |ones, bits| ones & bits)).collect())
+        Self(trials)
+    }
+
+    fn constant_ones(&self, value: Value) -> u64 {
+        self.0[value.index()].iter().fold(u64::MAX, |ones, bits| ones & bits)
+    }
+
+    /// Whether they vary, and together. The trials' small inputs leave many values at zero.
+    fn are_twins(&self, a: Value, b: Value) -> bool {
+        let [a, b] = [a, b].map(|value| self.0[value.index()]);
+        a == b && a.iter().any(|&bits| bits != a[0])
     }
 }
 
 impl Emitter<'_> {
     /// Whether it may be the constant -1 as a lane mask, of which every bit is used.
     pub(super) fn may_be_all_ones(&self, value: Value) -> bool {
-        self.constant_ones.0[value.index()] as u32 == u32::MAX
+        self.trials.constant_ones(value) as u32 == u32::MAX
     }
 
-    pub(super) fn or(&mut self, value: Value, args: &[Operand]) -> Operand {
-        let node = &self.function[value];
+    /// `operation` is `and` or `or`.
+    pub(super) fn and_or(&mut self, operation: &str, value: Value, args: &[Operand]) -> Operand {
+        let (node, is_scalar) = (&self.function[value], self.is_target_scalar(value));
         let has_constant = node.args.iter().any(|&arg| self.function.constant(arg).is_some());
-        if node.ty == Type::B1 || has_constant || self.constant_ones.0[value.index()] == 0 {
-            return self.binary("or", &args[0], &args[1]);
+        let has_constant_ones = operation == "or" && self.trials.constant_ones(value) != 0;
+        let has_twins = is_scalar && self.trials.are_twins(node.args[0], node.args[1]);
+        if node.ty == Type::B1 || has_constant || !has_constant_ones && !has_twins {
+            return self.binary(operation, &args[0], &args[1]);
         }
         let [a, b] = [0, 1].map(|at| self.hide(&args[at], ""));
-        let both = self.binary("or", &a, &b);
-        if self.is_target_scalar(value) { self.call(both.ty, "amdgcn.readfirstlane", &[&both]) } else { both }
+        let result = self.binary(operation, &a, &b);
+        if is_scalar { self.call(result.ty, "amdgcn.readfirstlane", &[&result]) } else { result }
     }
 }
