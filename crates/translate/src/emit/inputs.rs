@@ -42,7 +42,7 @@ enum Shared {
     TargetLane,
     /// 0 in the lower half and 32 in the upper.
     HalfBase,
-    OpaqueZero,
+    OpaqueZero(u32),
     Image,
     Scratch,
 }
@@ -153,9 +153,10 @@ impl Emitter<'_> {
         })
     }
 
-    /// A zero that only LLVM's machine passes know to be one.
-    pub(super) fn opaque_zero(&mut self) -> Operand {
-        self.shared(Shared::OpaqueZero, |this| this.call("i32", "amdgcn.readfirstlane", &[&word(0)]))
+    /// A zero that only LLVM's machine passes know to be one, or to equal those of other numbers.
+    pub(super) fn opaque_zero(&mut self, number: u32) -> Operand {
+        let previous = number.checked_sub(1).map_or(word(0), |previous| self.opaque_zero(previous));
+        self.shared(Shared::OpaqueZero(number), |this| this.call("i32", "amdgcn.readfirstlane", &[&previous]))
     }
 
     pub(super) fn half_base(&mut self) -> Operand {

@@ -11,14 +11,17 @@ use waveport_lift::ir::{Float, Kind, Relations, Type, Value};
 use super::{Emitter, Operand};
 use crate::ssa::{Function, Op};
 
-const TRIALS: usize = 8;
+const TRIALS: usize = 12;
+/// In the first trials the inputs are small, to be within any range that LLVM knows of.
+const SMALL_TRIALS: usize = 8;
 
 /// Each computed value's bits, for a few sets of inputs.
 pub struct Trials(Vec<[u64; TRIALS]>);
 
-/// What stands for an input, a load or a float result. It is small, to be within any range that LLVM knows of.
+/// What stands for an input, a load or a float result.
 fn unknown(value: Value, trial: usize) -> u64 {
-    ((value.index() + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(trial as u64)) >> 56
+    let bits = ((value.index() + 1) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(trial as u64));
+    if trial < SMALL_TRIALS { bits >> 56 } else { bits ^ bits >> 32 }
 }
 
 impl Trials {
@@ -44,13 +47,15 @@ impl Trials {
     }
 
     fn constant_ones(&self, value: Value) -> u64 {
-        self.0[value.index()].iter().fold(u64::MAX, |ones, bits| ones & bits)
+        self.0[value.index()][..SMALL_TRIALS].iter().fold(u64::MAX, |ones, bits| ones & bits)
     }
 
-    /// Whether they vary, and together. The trials' small inputs leave many values at zero.
     fn are_twins(&self, a: Value, b: Value) -> bool {
-        let [a, b] = [a, b].map(|value| self.0[value.index()]);
-        a == b && a.iter().any(|&bits| bits != a[0])
+        self.0[a.index()] == self.0[b.index()]
+    }
+
+    fn is_steady(&self, value: Value) -> bool {
+        self.0[value.index()].iter().all(|&bits| bits == self.0[value.index()][0])
     }
 }
 
@@ -65,7 +70,8 @@ impl Emitter<'_> {
         let (node, is_scalar) = (&self.function[value], self.is_target_scalar(value));
         let has_constant = node.args.iter().any(|&arg| self.function.constant(arg).is_some());
         let has_constant_ones = operation == "or" && self.trials.constant_ones(value) != 0;
-        let has_twins = is_scalar && self.trials.are_twins(node.args[0], node.args[1]);
+        let has_twins =
+            (is_scalar || self.trials.is_steady(value)) && self.trials.are_twins(node.args[0], node.args[1]);
         if node.ty == Type::B1 || has_constant || !has_constant_ones && !has_twins {
             return self.binary(operation, &args[0], &args[1]);
         }

@@ -108,6 +108,7 @@ struct Emitter<'a> {
     size_fields: Vec<lds_sizes::SizeField>,
     masks: seals::Masks,
     to_seal: FxHashSet<Value>,
+    zeros: Vec<seals::Zeros>,
     trials: late_folds::Trials,
     /// What each sealed value was before its seal.
     originals: FxHashMap<Value, Operand>,
@@ -128,6 +129,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         size_fields: Vec::new(),
         masks: seals::Masks::new(function),
         to_seal: seals::find(function),
+        zeros: vec![seals::Zeros::default(); function.nodes.len()],
         trials: late_folds::Trials::new(function),
         originals: FxHashMap::default(),
     };

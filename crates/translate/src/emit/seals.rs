@@ -11,6 +11,16 @@ use waveport_lift::ir::{Float, Int, Kind, Relations, Type, Value};
 use super::{Emitter, Operand};
 use crate::ssa::{Function, Node, Op};
 
+/// The opaque zeros are numbered from 0 to this.
+const LAST_ZERO: u32 = 7;
+
+/// The zeros of the nearest seals that a value depends on, with one bit for each.
+#[derive(Clone, Copy, Default)]
+pub struct Zeros {
+    before_seal: u8,
+    exported: u8,
+}
+
 /// The float comparisons that a mask is made of. A mask cannot be sealed, so LLVM may join them into one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Comparisons {
@@ -124,22 +134,32 @@ impl Emitter<'_> {
     /// What later operations get for a value that has just been made.
     pub(super) fn sealed_if_needed(&mut self, value: Value, operand: Operand) -> Operand {
         let node = &self.function[value];
+        let incoming = node.args.iter().fold(0, |zeros, &arg| zeros | self.zeros_read(node, arg));
+        self.zeros[value.index()] = Zeros { before_seal: incoming, exported: incoming };
         if !self.to_seal.contains(&value) || self.regroups_sealed(node) {
             return operand;
         }
-        // Two seals would cancel, so a pair's register that has one gets no second.
+        // Two seals with one zero would cancel if LLVM found that the instruction between them changes nothing.
+        let zero = 1 + (incoming >> 1).trailing_ones() % LAST_ZERO;
+        self.zeros[value.index()].exported = 1 << zero;
         let sealed = if node.ty == Type::B64 && regroups_dwords(self.function, node) {
             let [low, high] = [0, 1].map(|at| {
                 let part = self.argument(node, node.args[at]);
                 let part = self.cast("bitcast", &part, "i32");
-                if self.arrives_sealed(node, node.args[at]) { part } else { self.seal(&part) }
+                if self.arrives_sealed(node, node.args[at]) { part } else { self.seal_with(zero, &part) }
             });
+            self.zeros[value.index()].exported |= incoming;
             self.pack(&low, &high, Type::B64)
         } else {
-            self.seal(&operand)
+            self.seal_with(zero, &operand)
         };
         self.originals.insert(value, operand);
         sealed
+    }
+
+    fn zeros_read(&self, user: &Node, value: Value) -> u8 {
+        let Zeros { before_seal, exported } = self.zeros[value.index()];
+        if self.originals.contains_key(&value) && self.reads_original(user, value) { before_seal } else { exported }
     }
 
     /// Whether `user` reads the value through a seal.
@@ -162,14 +182,19 @@ impl Emitter<'_> {
         original.cloned().unwrap_or_else(|| self.operand(value))
     }
 
-    /// Empty assembly would be simpler, but it moves scalars to vector registers, and LLVM pads it against hazards.
+    /// Seals what is no instruction's result, with a zero that no such result has.
     pub(super) fn seal(&mut self, operand: &Operand) -> Operand {
+        self.seal_with(0, operand)
+    }
+
+    /// Empty assembly would be simpler, but it moves scalars to vector registers, and LLVM pads it against hazards.
+    fn seal_with(&mut self, zero: u32, operand: &Operand) -> Operand {
         let integer = match operand.ty {
             "i16" | "half" => "i16",
             "i32" | "float" => "i32",
             _ => "i64",
         };
-        let (bits, zero) = (self.cast("bitcast", operand, integer), self.opaque_zero());
+        let (bits, zero) = (self.cast("bitcast", operand, integer), self.opaque_zero(zero));
         let sealed = if integer == "i16" {
             let zero = self.cast("trunc", &zero, integer);
             self.binary("xor", &bits, &zero)

@@ -182,3 +182,11 @@ fn a_scalar_anded_with_itself_still_counts_in_the_next_and() {
         check(&code, TARGETS, |t| input(t & !63) & 0xffff_8000);
     }
 }
+
+#[test]
+fn an_instruction_that_changes_nothing_does_not_join_its_neighbours() {
+    for copy in ["v_sad_u8 v5, v4, v4, v4", "v_max_i32 v5, v4, v4"] {
+        let code = wave64(&format!("v_ashrrev_i32 v4, 16, v3\n{copy}\nv_lshl_or_b32 v2, v5, 16, v5"));
+        check(&code, TARGETS, |t| (input(t).cast_signed() >> 16).cast_unsigned() | input(t) & 0xffff_0000);
+    }
+}
