@@ -1,6 +1,7 @@
 //! Tests wave64 masks and cross-lane operations, on targets that lack some of those operations.
 
-use crate::support::{THREADS, check, input, wave64};
+use crate::support::{THREADS, c_kernel, check, input, wave64};
+use waveport_target::Processor;
 
 const TARGETS: &str = "gfx906 gfx1030 gfx1100 gfx1201";
 /// Turns off the lanes whose number is a multiple of 5, and lane 31.
@@ -92,4 +93,20 @@ fn one_dword_of_exec_can_be_set_alone() {
         40..48 => 3 + (t & 64) + 40,
         _ => 0,
     });
+}
+
+#[test]
+fn each_half_of_a_gfx11_wave_multiplies_its_own_copies_of_the_matrices() {
+    let body = "typedef _Float16 halves __attribute__((ext_vector_type(16)));
+        typedef float floats __attribute__((ext_vector_type(8)));
+        halves a, b;
+        for (u32 k = 0; k < 16; k++) a[k] = in[t % 32 * 16 + k] % 8, b[k] = in[512 + t % 32 * 16 + k] % 8;
+        floats d = __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, (floats)0);
+        out[t] = t < 96 ? (u32)d[0] + 1000 * (u32)d[7] : 0;";
+    let cell = |t: u32, element: u32| -> u32 {
+        let row = (t & 16) + 2 * element + t % 32 / 16;
+        (0..16).map(|k| input(row * 16 + k) % 8 * (input(512 + t % 32 * 16 + k) % 8)).sum()
+    };
+    let code = c_kernel(Processor::GFX1100, "", body, &[]);
+    check(&code, "gfx1201 gfx1250 gfx942 gfx908 gfx1030", |t| if t < 96 { cell(t, 0) + 1000 * cell(t, 7) } else { 0 });
 }

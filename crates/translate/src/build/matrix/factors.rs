@@ -1,6 +1,6 @@
 //! Describes which lanes and registers hold the matrix operands A and B, and fetches the dwords that each lane needs.
 
-use waveport_lift::ir::{Element, Input, Int, Matrix, MatrixLayout, Position, Type, Value};
+use waveport_lift::ir::{Element, Input, Int, Matrix, Position, Type, Value};
 
 use crate::build::Builder;
 use crate::widen::{self, Nodes};
@@ -9,8 +9,8 @@ use crate::widen::{self, Nodes};
 #[derive(Clone, Copy)]
 pub struct Piece {
     pub dword: Value,
-    /// That of row or column 0, or `None` if each group of 16 lanes has a copy.
-    pub lane: Option<usize>,
+    /// That of row or column 0.
+    pub lane: usize,
 }
 
 /// A or B, in the order of k.
@@ -37,17 +37,16 @@ impl Builder<'_> {
     /// A factor of `element`s, from dwords that hold the same or narrower ones.
     pub(super) fn factor(
         &mut self,
-        matrix: Matrix,
         held: Element,
         dwords: &[Value],
         positions: &[Position],
         element: Element,
     ) -> Factor {
         let dwords = widen::run(self, held, element, dwords);
-        let (bits, has_copies) = (element.bits(), matches!(matrix.layout, MatrixLayout::Gfx11 { .. }));
+        let bits = element.bits();
         let pieces = positions.iter().step_by((32 / bits).max(1)).flat_map(|position| {
             let own = &dwords[position.element * bits / 32..][..bits.div_ceil(32)];
-            own.iter().map(|&dword| Piece { dword, lane: (!has_copies).then_some(position.lane) })
+            own.iter().map(|&dword| Piece { dword, lane: position.lane })
         });
         Factor { element, pieces: pieces.collect() }
     }
@@ -75,7 +74,7 @@ impl Builder<'_> {
                 let takes = &[Int::Truncate, Int::High][..bits as usize / 8];
                 spread.extend(takes.iter().map(|&take| self.on_words(take, &[four])));
             }
-            self.factor(matrix, matrix.a, &spread, &positions, wide)
+            self.factor(matrix.a, &spread, &positions, wide)
         })
     }
 
@@ -86,7 +85,7 @@ impl Builder<'_> {
 
     /// Gives each lane the row or column that it asks for of a piece, or zero.
     pub(super) fn fetch(&mut self, wanted: impl Fn(usize) -> Option<(Piece, usize)>) -> Value {
-        let source = |lane: usize| wanted(lane).map(|(it, index)| (it.dword, it.lane.unwrap_or(lane & !15) + index));
+        let source = |lane: usize| wanted(lane).map(|(it, index)| (it.dword, it.lane + index));
         let sources: Vec<Option<(Value, usize)>> = (0..self.lanes() as usize).map(source).collect();
         let mut dwords: Vec<Value> = sources.iter().flatten().map(|source| source.0).collect();
         dwords.sort_unstable();

@@ -35,6 +35,18 @@ impl Cells {
         }
         Self(cells)
     }
+
+    /// On gfx11, each 16 lanes compute from their own copies of A and B, which count as further blocks here. The manual
+    /// wants the copies equal, but rocWMMA's have different orders of k.
+    fn of_source(matrix: Matrix) -> Self {
+        let mut cells = Self::of(matrix);
+        if let MatrixLayout::Gfx11 { .. } = matrix.layout {
+            for (lane, cell) in cells.0.iter_mut().flat_map(|lanes| lanes.iter_mut().enumerate()) {
+                *cell = cell.map(|index| index + (lane & !15));
+            }
+        }
+        cells
+    }
 }
 
 impl Nodes for Builder<'_> {
@@ -63,12 +75,12 @@ impl Builder<'_> {
         }
         let [wide_a, wide_b] = unit.map_or([matrix.a, matrix.b].map(wider), |unit| [unit.a, unit.b]);
         let [a_positions, b_positions] = matrix.k_positions();
-        let b = self.factor(dense, matrix.b, b, &b_positions, wide_b);
+        let b = self.factor(matrix.b, b, &b_positions, wide_b);
         if let &[kept] = extras {
             let terms = self.spread_sparse(dense, a, kept, &a_positions, wide_a);
             return terms.iter().fold(c.to_vec(), |sum, a| self.multiply(dense, unit, [a, &b], &sum));
         }
-        let a = self.factor(dense, matrix.a, a, &a_positions, wide_a);
+        let a = self.factor(matrix.a, a, &a_positions, wide_a);
         match *extras {
             [a_scales, b_scales] => self.multiply_scaled(dense, unit, [&a, &b], c, [a_scales, b_scales]),
             _ => self.multiply(dense, unit, [&a, &b], c),
@@ -90,7 +102,7 @@ impl Builder<'_> {
     }
 
     fn multiply(&mut self, matrix: Matrix, unit: Option<Matrix>, factors: [&Factor; 2], c: &[Value]) -> Vec<Value> {
-        let (cells, steps) = (Cells::of(matrix), factors::steps(factors));
+        let (cells, steps) = (Cells::of_source(matrix), factors::steps(factors));
         match unit {
             Some(unit) => self.multiply_on_units(unit, &cells, &steps, c),
             None => self.multiply_by_arithmetic(factors.map(|it| it.element), &cells, &steps, c),
@@ -120,7 +132,7 @@ impl Builder<'_> {
             let products = self.multiply(matrix, unit, parts.each_ref(), &vec![zero; c.len()]);
             for ((sum, product), cells) in sums.iter_mut().zip(products).zip(&cells.0) {
                 let both = [0, 1].map(|side| {
-                    let piece = Piece { dword: exponents[side], lane: Some(block * matrix.size()) };
+                    let piece = Piece { dword: exponents[side], lane: block * matrix.size() };
                     self.fetch(|lane| Some((piece, cells[lane][side])))
                 });
                 let exponent = self.on_words(Int::Add, &both);
