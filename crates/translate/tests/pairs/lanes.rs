@@ -1,7 +1,8 @@
 //! Tests wave64 masks and cross-lane operations, on targets that lack some of those operations.
 
-use crate::support::{THREADS, c_kernel, check, input, wave64};
 use waveport_target::Processor;
+
+use crate::support::{THREADS, c_kernel, check, input, wave64};
 
 const TARGETS: &str = "gfx906 gfx1030 gfx1100 gfx1201";
 /// Turns off the lanes whose number is a multiple of 5, and lane 31.
