@@ -113,7 +113,7 @@ pub const SUITES: &[Suite] = &[
     Suite::new("miopen", "MIOpen", "libmiopen1-tests", Tests::Listed(&MIOPEN)),
     Suite::llama("llama-ops", "llama.cpp, operators", Tests::Operators),
     Suite::python("cupy", "CuPy", "cupy-rocm-7-0", Tests::Python("cupy_cases.py")),
-    Suite::python("triton", "Triton", "triton", Tests::Python("triton_cases.py")),
+    Suite::python("triton", "Triton", "triton", Tests::Python("triton_cases.py")).lacking("gfx1030"),
     Suite::python("tinygrad", "tinygrad", "tinygrad", Tests::Python("tinygrad_cases.py")),
     Suite::python("jax", "JAX", "jax", Tests::Python("jax_cases.py")).lacking("gfx906"),
     Suite::llama("llama-text", "llama.cpp, text", Tests::Generation)
