@@ -116,7 +116,9 @@ fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
         return node.args.iter().any(|&part| is_own(part) && needs_seal(function, user, part));
     }
     if is_address(node) {
-        return node.origin != user.origin && !matches!(user.kind(), Some(Kind::Int(_)));
+        // An f64 whose upper register is zero is an extension that its reader has made.
+        let is_extension = node.kind() == Some(Kind::Int(Int::ZeroExtend));
+        return (is_extension || node.origin != user.origin) && !matches!(user.kind(), Some(Kind::Int(_)));
     }
     let becomes_address = is_address(user) && is_address_arithmetic(node);
     node.origin != user.origin && function.instruction_results.contains(&value) && !becomes_address

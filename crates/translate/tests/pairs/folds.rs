@@ -190,3 +190,11 @@ fn an_instruction_that_changes_nothing_does_not_join_its_neighbours() {
         check(&code, TARGETS, |t| (input(t).cast_signed() >> 16).cast_unsigned() | input(t) & 0xffff_0000);
     }
 }
+
+#[test]
+fn a_denormal_f64_from_half_of_a_64_bit_sum_is_flushed() {
+    let body = "v_mov_b32 v6, 64\nv_mov_b32 v7, 0\nv_add_co_u32 v9, vcc, v3, v7\nv_addc_co_u32 v6, vcc, v7, v6, vcc
+        v_ldexp_f64 v[4:5], |v[6:7]|, -1\nv_mov_b32 v2, v4";
+    let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
+    check(&code, "gfx906 gfx950 gfx1100", |_| 0);
+}
