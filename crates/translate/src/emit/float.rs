@@ -52,7 +52,12 @@ impl Emitter<'_> {
             let invites_fold = function.constant(arg).is_some_and(|bits| match float {
                 _ if !is_integer_argument(float, index) && is_denormal_or_nan(ty, bits) => true,
                 Float::Add => bits & !ty.sign_bit() == 0,
-                Float::Fma => bits == ty.sign_bit(),
+                Float::Fma if index == 2 => bits == ty.sign_bit(),
+                // With a factor of 1 it becomes an addition, whose other operand may be a zero.
+                Float::Fma => {
+                    let has_second_constant = args.iter().filter(|arg| is_constant(arg)).count() > 1;
+                    bits == ty.sign_bit() || bits & !ty.sign_bit() == one(ty) && has_second_constant
+                }
                 Float::Mul => bits & !ty.sign_bit() == one(ty),
                 // LLVM may encode an f16's exponent as the inline float that has the same bits.
                 Float::Ldexp => index == 1 && (bits == 0 || function[args[0]].ty == Type::B16),

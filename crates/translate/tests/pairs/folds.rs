@@ -198,3 +198,10 @@ fn a_denormal_f64_from_half_of_a_64_bit_sum_is_flushed() {
     let code = wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
     check(&code, "gfx906 gfx950 gfx1100", |_| 0);
 }
+
+#[test]
+fn a_fused_multiply_add_of_constants_still_flushes_its_input_and_rounds_to_a_positive_zero() {
+    let flushing = |body| wave64_on(Processor::GFX942, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
+    check(&flushing("v_and_b32 v4, 0x3ff, v3\nv_fma_f16 v2, 0, -1.0, v4"), TARGETS, |_| 0);
+    check(&wave64("v_lshrrev_b32 v4, 10, v1\nv_fma_mixlo_f16 v2, -1.0, v4, 0"), TARGETS, |_| 0);
+}
