@@ -33,11 +33,15 @@ fn one(ty: Type) -> u64 {
     }
 }
 
+/// The exponent of 1.0 has every bit set but the highest.
+fn infinity(ty: Type) -> u64 {
+    one(ty) | ty.sign_bit() >> 1
+}
+
 /// LLVM 22 folds such constants without regard to the denormal mode, and may encode one as the inline f16 that has the
 /// same bits.
 fn is_denormal_or_nan(ty: Type, bits: u64) -> bool {
-    // The exponent of 1.0 has every bit set but the highest.
-    let (magnitude, infinity) = (bits & !ty.sign_bit(), one(ty) | ty.sign_bit() >> 1);
+    let (magnitude, infinity) = (bits & !ty.sign_bit(), infinity(ty));
     magnitude != 0 && magnitude & infinity == 0 || magnitude > infinity
 }
 
@@ -59,6 +63,7 @@ impl Emitter<'_> {
                     bits == ty.sign_bit() || bits & !ty.sign_bit() == one(ty) && has_second_constant
                 }
                 Float::Mul => bits & !ty.sign_bit() == one(ty),
+                Float::Minimum | Float::Maximum => bits & !ty.sign_bit() == infinity(ty),
                 // LLVM may encode an f16's exponent as the inline float that has the same bits.
                 Float::Ldexp => index == 1 && (bits == 0 || function[args[0]].ty == Type::B16),
                 _ => false,

@@ -130,7 +130,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
         masks: seals::Masks::new(function),
         to_seal: seals::find(function),
         zeros: vec![seals::Zeros::default(); function.nodes.len()],
-        trials: late_folds::Trials::new(function),
+        trials: late_folds::Trials::new(function, context),
         originals: FxHashMap::default(),
     };
     emitter.size_fields = emitter.size_fields();

@@ -161,12 +161,12 @@ impl Emitter<'_> {
 
     fn zeros_read(&self, user: &Node, value: Value) -> u8 {
         let Zeros { before_seal, exported } = self.zeros[value.index()];
-        if self.originals.contains_key(&value) && self.reads_original(user, value) { before_seal } else { exported }
+        if self.original(user, value).is_some() { before_seal } else { exported }
     }
 
     /// Whether `user` reads the value through a seal.
     fn arrives_sealed(&self, user: &Node, value: Value) -> bool {
-        self.originals.contains_key(&value) && !self.reads_original(user, value)
+        self.originals.contains_key(&value) && self.original(user, value).is_none()
             || self.regroups_sealed(&self.function[value])
     }
 
@@ -174,14 +174,15 @@ impl Emitter<'_> {
         regroups_dwords(self.function, node) && node.args.iter().all(|&part| self.arrives_sealed(node, part))
     }
 
-    fn reads_original(&self, user: &Node, value: Value) -> bool {
-        user.origin == self.function[value].origin && !needs_seal(self.function, user, value)
+    /// What a sealed value was before its seal, if that is what `user` reads.
+    fn original(&self, user: &Node, value: Value) -> Option<&Operand> {
+        let is_own = |_: &_| user.origin == self.function[value].origin && !needs_seal(self.function, user, value);
+        self.originals.get(&value).filter(is_own)
     }
 
     /// An argument of the arithmetic operation `user`, in whatever type it was made.
     pub(super) fn argument(&mut self, user: &Node, value: Value) -> Operand {
-        let original = self.originals.get(&value).filter(|_| self.reads_original(user, value));
-        original.cloned().unwrap_or_else(|| self.operand(value))
+        self.original(user, value).cloned().unwrap_or_else(|| self.operand(value))
     }
 
     /// Seals what is no instruction's result, with a zero that no such result has.

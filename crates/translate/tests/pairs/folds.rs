@@ -205,3 +205,9 @@ fn a_fused_multiply_add_of_constants_still_flushes_its_input_and_rounds_to_a_pos
     check(&flushing("v_and_b32 v4, 0x3ff, v3\nv_fma_f16 v2, 0, -1.0, v4"), TARGETS, |_| 0);
     check(&wave64("v_lshrrev_b32 v4, 10, v1\nv_fma_mixlo_f16 v2, -1.0, v4, 0"), TARGETS, |_| 0);
 }
+
+#[test]
+fn a_maximum_with_minus_infinity_still_flushes_its_input() {
+    let body = "v_and_b32 v4, 0x7fffff, v3\ns_mov_b32 s12, 0xff800000\nv_maximum3_f32 v2, s12, s12, v4";
+    check(&wave64_on(Processor::GFX950, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() }), TARGETS, |_| 0);
+}
