@@ -5,7 +5,19 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const CRATES: [&str; 9] = ["emulate", "isa", "lift", "object", "rewrite", "target", "translate", "verify", "waveport"];
+const CRATES: [&str; 11] = [
+    "emulate",
+    "hazards",
+    "isa",
+    "lift",
+    "object",
+    "rewrite",
+    "target",
+    "transcode",
+    "translate",
+    "verify",
+    "waveport",
+];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();

@@ -48,7 +48,7 @@ fn rocm() -> Result<String> {
 
 fn llvm() -> Result<String> {
     let llvm = Llvm::find()?;
-    Ok(llvm.programs().map(|program| program.display().to_string()).join(", "))
+    Ok(llvm.program().display().to_string())
 }
 
 fn own_libraries() -> Result<String> {

@@ -17,18 +17,16 @@ use waveport::pipeline::Llvm;
 type Files = BTreeMap<String, PathBuf>;
 
 pub fn add(llvm: &Llvm, tree: &OutputDir) -> Result<()> {
-    if let Some(folder) = llvm.programs()[0].parent().filter(|folder| folder.join("libexec/llc").is_file()) {
+    if let Some(folder) = llvm.program().parent().filter(|folder| folder.join("libexec/llc").is_file()) {
         return copy_staged(folder, tree);
     }
-    let [llc, linker] = llvm.programs().map(Path::canonicalize);
-    let (llc, linker) = (llc?, linker?);
-    // Upstream's tree has an assembler too, which waveport does not use.
-    let assembler = Some(llc.with_file_name("llvm-mc")).filter(|path| path.is_file());
-    let programs =
-        [("llc", Some(llc)), ("llvm-mc", assembler), ("lld", Some(linker.clone())), ("ld.lld", Some(linker))];
+    let llc = llvm.program().canonicalize()?;
+    // Upstream's tree has an assembler and a linker too, which waveport does not use.
+    let others = ["llvm-mc", "lld", "ld.lld"].map(|name| (name, llc.with_file_name(name).canonicalize().ok()));
+    let programs = [("llc", Some(llc))].into_iter().chain(others);
 
     let mut files = Files::new();
-    for (name, program) in programs.into_iter().filter_map(|(name, program)| Some((name, program?))) {
+    for (name, program) in programs.filter_map(|(name, program)| Some((name, program?))) {
         let libraries = libraries(&program)?;
         let loader = libraries.keys().find(|library| library.starts_with("ld-"));
         let start = loader.map(|loader| format!(r#""$libexec/{loader}" --library-path "$libexec" "#));

@@ -43,7 +43,7 @@ impl Decoder {
     }
 
     /// Every record that this processor decodes.
-    pub fn opcodes(&self) -> impl Iterator<Item = Opcode> + use<> {
+    pub fn opcodes(&self) -> impl DoubleEndedIterator<Item = Opcode> + use<> {
         Opcode::available(self.variant)
     }
 

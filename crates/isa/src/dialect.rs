@@ -3,7 +3,7 @@
 use waveport_target::WaveSize;
 
 /// Ordered by age, so that a range covers a run of generations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Dialect {
     Gfx9,
     Gfx90a,

@@ -12,7 +12,7 @@ use crate::{Field, Flag, Opcode, Operand, ValueType};
 pub(crate) const DPP8_MARKERS: [u64; 2] = [0xe9, 0xea];
 
 /// One instruction. It displays in LLVM's syntax.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inst {
     pub(crate) bits: u128,
     pub(crate) literal: u64,
@@ -30,6 +30,10 @@ impl Inst {
 
     pub fn opcode(&self) -> Opcode {
         self.opcode
+    }
+
+    pub fn is_wave64(&self) -> bool {
+        self.wave == WaveSize::W64
     }
 
     /// A register or constant. `None` if the instruction does not encode the field, as with tied operands.
@@ -52,7 +56,7 @@ impl Inst {
 
     /// The fields for which [`Self::operand`] or [`Self::imm`] has a value.
     pub fn fields(&self) -> impl Iterator<Item = Field> + use<> {
-        self.opcode.shape().slots().map(|slot| slot.field)
+        self.opcode.fields()
     }
 
     /// Whether every operand is of a sort that its field allows. Like LLVM's, the decoder accepts more,
@@ -86,7 +90,7 @@ impl Inst {
     }
 
     fn slot(&self, field: Field) -> Option<&'static Slot> {
-        self.opcode.shape().slots().find(|slot| slot.field == field)
+        self.opcode.slot(field)
     }
 
     #[inline(always)]

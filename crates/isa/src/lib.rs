@@ -1,4 +1,4 @@
-//! Decodes and prints AMDGPU instructions, from tables that `cargo xtask tables` generates.
+//! Decodes, encodes and prints AMDGPU instructions, from tables that `cargo xtask tables` generates.
 //!
 //! The tables hold LLVM's instruction *records*. A record, an [`Opcode`], is one operation in one encoding of one
 //! generation. Records that differ only in their opcode bits and names share a *shape*, which gives their operand
@@ -19,6 +19,7 @@
 
 mod decoder;
 mod dialect;
+mod encoder;
 mod inst;
 mod listing;
 mod memo;
@@ -33,6 +34,7 @@ mod unused_fields;
 mod value;
 
 pub use decoder::{DecodeError, Decoder, UnsupportedProcessor};
+pub use encoder::{Content, EncodeError};
 pub use inst::Inst;
 pub use listing::Listing;
 pub use opcode::Opcode;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::Flag;
-use crate::tables::{AVAILABILITY, SHAPES, Shape};
+use crate::tables::{AVAILABILITY, Coding, SHAPES, Shape, Slot};
+use crate::{Field, Flag};
 
 /// In order of priority. Each record is, in little-endian order: its fixed bits (16 bytes), shape (2),
 /// availability (1), rank (1), and three strings (4 each: the offset in `STRINGS` above an 8-bit length).
@@ -42,6 +42,32 @@ impl Opcode {
     /// `Vop1` and `Vop2` mark only the plain 32-bit encodings, not their DPP and SDWA forms.
     pub fn has(self, flag: Flag) -> bool {
         self.shape().has(flag)
+    }
+
+    /// The fields that it encodes.
+    pub fn fields(self) -> impl Iterator<Item = Field> + use<> {
+        self.shape().slots().map(|slot| slot.field)
+    }
+
+    pub fn has_field(self, field: Field) -> bool {
+        self.slot(field).is_some()
+    }
+
+    /// Whether the field names one half of a VGPR.
+    pub fn takes_half(self, field: Field) -> bool {
+        use Coding::*;
+        let kind = self.slot(field).and_then(Slot::kind);
+        kind.is_some_and(|kind| matches!(kind.coding, Half | HalfSource | ShortHalf | ShortHalfSource))
+    }
+
+    /// How many registers the field names. `None` for an immediate, and `Some(0)` for a lane mask.
+    pub fn dwords(self, field: Field) -> Option<u8> {
+        Some(self.slot(field)?.kind()?.dwords)
+    }
+
+    #[inline]
+    pub(crate) fn slot(self, field: Field) -> Option<&'static Slot> {
+        self.shape().slots().find(|slot| slot.field == field)
     }
 
     /// The opcodes of one processor and wave size, in order of priority.

@@ -7,9 +7,9 @@ use crate::tables::{Coding, Kind, member};
 use crate::{InlineFloat, Inst, Operand, Special};
 
 const VCC: u16 = 106;
-const IS_VECTOR: u16 = 1 << 8;
+pub(crate) const IS_VECTOR: u16 = 1 << 8;
 /// Selects the AGPRs, or the high half of a VGPR.
-const ALTERNATE: u16 = 1 << 9;
+pub(crate) const ALTERNATE: u16 = 1 << 9;
 
 impl Inst {
     /// `None` if the value names nothing.
@@ -121,4 +121,10 @@ fn special(code: u16, dwords: u8, dialect: Dialect) -> Option<Special> {
         _ => return None,
     };
     (dwords <= widest).then_some(register)
+}
+
+/// The number of a special register. A dialect that lacks the register reads the number as something else.
+pub(crate) fn special_code(register: Special, dialect: Dialect) -> u16 {
+    let is_it = |&code: &u16| special(code, 1, dialect) == Some(register);
+    (102..128).chain(230..255).find(is_it).unwrap_or_default()
 }

@@ -172,3 +172,26 @@ fn what_llvm_encodes_from_our_text_decodes_to_the_same_operation_and_registers()
         assert!(compared > texts.len() / 4, "only {compared} of {} on {processor}", texts.len());
     }
 }
+
+#[test]
+fn the_encoder_gives_llvms_bytes_for_every_record_that_llvm_assembles() {
+    for name in "gfx900 gfx908 gfx90a gfx950 gfx1010 gfx1030 gfx1100 gfx1201 gfx1250".split(' ') {
+        let processor = Processor::from_name(name).unwrap();
+        let decoder = Decoder::new(processor, processor.default_wave_size()).unwrap();
+        let samples = decoder.opcodes().flat_map(|opcode| [1, 2].map(|seed| opcode.sample(&decoder, seed))).flatten();
+        let texts: Vec<_> = samples.map(|bytes| decoder.decode(&bytes).unwrap().to_string()).collect();
+        let (mut compared, mut differences) = (0, BTreeMap::new());
+        for bytes in llvm_mc(processor, &texts).into_iter().flatten() {
+            let Some(inst) = decoder.decode(&bytes).ok().filter(Inst::has_legal_operands) else { continue };
+            let encoded = decoder.encode(inst.opcode(), &Vec::from_iter(inst.contents()));
+            let ours = encoded.map(|inst| Vec::from_iter(inst.words().flat_map(u32::to_le_bytes)));
+            if ours.as_ref() != Ok(&bytes) {
+                differences.insert(inst.opcode(), format!("{inst}: {ours:02x?}, not {bytes:02x?}\n"));
+            }
+            compared += 1;
+        }
+        let shown: String = differences.values().step_by(differences.len().div_ceil(12).max(1)).cloned().collect();
+        assert!(differences.is_empty(), "{} records differ on {name}, such as\n{shown}", differences.len());
+        assert!(compared > texts.len() / 4, "only {compared} of {} on {name}", texts.len());
+    }
+}

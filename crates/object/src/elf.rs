@@ -8,7 +8,7 @@ use waveport_target::TargetId;
 use crate::limits::check_apart;
 use crate::{Error, NameBudget};
 
-const ELFOSABI_AMDGPU_HSA: u8 = 64;
+pub(crate) const ELFOSABI_AMDGPU_HSA: u8 = 64;
 
 pub(crate) type Header = FileHeader64<LE>;
 

@@ -7,7 +7,6 @@
 mod catalog;
 mod code_object;
 mod code_sections;
-pub mod compiled;
 mod descriptor;
 pub mod editor;
 mod elf;
@@ -15,6 +14,7 @@ mod error;
 mod kernel;
 mod label;
 mod limits;
+pub mod link;
 mod metadata;
 mod names;
 pub mod placeholder;

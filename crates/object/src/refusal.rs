@@ -5,6 +5,8 @@ use std::fmt::{self, Display, Formatter};
 
 use serde::{Deserialize, Serialize};
 
+use crate::CodeObject;
+
 /// Why something cannot be done faithfully.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
@@ -24,6 +26,14 @@ pub struct Location {
     pub offset: u64,
     /// In LLVM's syntax. Empty if the bytes there are no instruction.
     pub instruction: String,
+}
+
+impl Location {
+    pub fn new(object: &CodeObject<'_>, address: u64, instruction: String) -> Self {
+        let section = object.section_at(address);
+        let (name, start) = section.map_or(("", 0), |section| (section.name, section.address));
+        Self { section: name.to_owned(), offset: address - start, instruction }
+    }
 }
 
 /// The location and the reason, on one line.

@@ -67,14 +67,17 @@ pub enum RelocationKind {
 }
 
 impl RelocationKind {
+    const NUMBERS: [(Self, u32); 5] =
+        [(Self::Abs32Lo, 1), (Self::Abs32Hi, 2), (Self::Abs64, 3), (Self::Abs32, 6), (Self::Relative64, 13)];
+
     fn from_elf(r_type: u32) -> Self {
-        match r_type {
-            1 => Self::Abs32Lo,
-            2 => Self::Abs32Hi,
-            3 => Self::Abs64,
-            6 => Self::Abs32,
-            13 => Self::Relative64,
-            other => Self::Other(other),
+        Self::NUMBERS.into_iter().find(|it| it.1 == r_type).map_or(Self::Other(r_type), |it| it.0)
+    }
+
+    pub(crate) fn to_elf(self) -> u32 {
+        match self {
+            Self::Other(r_type) => r_type,
+            _ => Self::NUMBERS.into_iter().find(|it| it.0 == self).map_or(0, |it| it.1),
         }
     }
 }

@@ -39,6 +39,12 @@ capabilities! {
     has_register_indexing_mode: Gcn3..=Cdna4;
     /// Whether a wave can give its VGPRs back before it ends.
     can_free_vgprs: Rdna3..=Gfx125;
+    /// Whether an operand of several VGPRs or AGPRs must start at an even one.
+    aligns_vgpr_tuples: Cdna2..=Cdna4 | Gfx125;
+    /// Whether one vector instruction can read two scalar registers or literals, rather than one.
+    has_two_scalar_buses: Rdna1..=Gfx125;
+    /// Whether `s_code_end` marks the end of the code.
+    has_code_end: Rdna1..=Gfx125;
 }
 
 // The start of a kernel.
@@ -51,6 +57,8 @@ capabilities! {
     has_clusters: Gfx125;
     /// Whether the kernel descriptor's count of user SGPRs has a sixth bit.
     has_32_user_sgprs: Gfx125;
+    /// Whether the firmware can put a kernel's first arguments into SGPRs.
+    preloads_arguments: Cdna2..=Cdna4 | Gfx125;
     /// Whether a kernel with preloaded arguments starts with code for firmware that preloads none.
     has_preload_fallback: Gcn5..=Cdna4;
     /// Whether a kernel's first memory operation must be in no clause, which an entry trampoline sees to.
@@ -123,6 +131,14 @@ capabilities! {
     has_signed_global_offsets: Gfx125;
     /// Whether an access says with which scope it is coherent.
     has_scope_bits: Cdna3..=Cdna4 | Rdna4..=Gfx125;
+    /// Whether a load must set `dlc` as well as `glc` to miss the cache that a shader array shares.
+    needs_dlc_for_coherence: Rdna1..=Rdna2;
+    /// Whether a buffer descriptor must have its `RESOURCE_LEVEL` bit set.
+    has_resource_level: Rdna1..=Rdna2;
+    /// Whether the scalar offset of a buffer access must be a register.
+    restricts_scalar_offsets: Rdna4..=Gfx125;
+    /// Whether the registers in a scratch address may hold negative numbers.
+    has_signed_scratch_bases: Rdna4..=Gfx125;
     /// Whether that scope is one field, for loads, stores, atomics and scalar loads alike.
     has_scope_field: Rdna4..=Gfx125;
     /// Whether LLVM may use the global f32 atomic addition for any memory within the device's scope.
@@ -165,6 +181,43 @@ capabilities! {
     has_flat_scratch_register: Rdna1..=Rdna2;
     /// Whether a hardware register turns off some of the checks of dependencies.
     has_scheduling_mode: Rdna4..=Gfx125;
+}
+
+// Hazards and errata, as LLVM knows them.
+capabilities! {
+    /// Whether code must put a number of wait states between certain dependent instructions.
+    counts_wait_states: Gcn1..=Cdna4;
+    /// Whether results of transcendentals, of partial writes and of writes to SGPRs need wait states too.
+    has_forwarding_hazards: Cdna3..=Cdna4;
+    /// Whether most of its MFMA results come a wait state later than gfx942's, and those of f64 eight later.
+    has_late_mfma_results: Cdna4;
+    /// Whether a 64-bit shift misreads an amount in the last of a block of eight VGPRs.
+    has_shift_amount_bug: Cdna2;
+    /// Whether an MFMA misreads a constant accumulator.
+    has_mfma_constant_bug: Cdna1;
+    /// Whether memory operations must have finished before `s_barrier`.
+    drains_before_barriers: Gcn1..=Cdna1;
+    /// Whether the dot products misread `op_sel`.
+    has_dot_select_bug: Cdna3..=Cdna4 | Rdna3..=Gfx125;
+    /// Whether it has gfx10.1's hazards between scalar and vector instructions, and its errata in flat offsets, branch
+    /// offsets and misaligned LDS accesses.
+    has_rdna1_errata: Rdna1;
+    /// Whether `s_denorm_mode` must not closely follow a float atomic.
+    has_denormal_mode_hazard: Rdna1..=Rdna2;
+    /// Whether a vector instruction must come between `v_cmpx` and a `v_permlane`.
+    has_permlane_hazard: Rdna1 | Rdna3..=Gfx125;
+    /// Whether a wave64 needs waits after some writes to EXEC and to lane masks.
+    has_wave64_hazards: Rdna3;
+    /// Whether a scratch access with both a VGPR and an SGPR goes wrong if their two lowest bits carry.
+    has_scratch_swizzle_bug: Rdna3;
+    /// Whether a 16-bit load keeps its whole VGPR busy.
+    has_wide_d16_loads: Rdna3..=Rdna4;
+    /// Whether an SGPR that the vector ALU has read needs a wait between each later write and read.
+    has_sgpr_read_hazard: Rdna4;
+    /// Whether two loads into one VGPR may write it in either order.
+    reorders_load_results: Rdna4..=Gfx125;
+    /// Whether `s_getpc_b64` leaves the top 16 bits of the address zero.
+    zero_extends_pc: Rdna4;
 }
 
 /// The layout of a processor's WMMA instructions.
@@ -275,6 +328,31 @@ impl Processor {
             (Cdna2 | Cdna3 | Cdna4, _) | (_, WaveSize::W32) => 8,
             (_, WaveSize::W64) => 4,
         }
+    }
+
+    /// The most vector registers that each wave can have if so many waves share a SIMD. With unified registers this
+    /// includes the AGPRs.
+    pub const fn vgprs_for_waves(self, wave: WaveSize, waves: u32) -> u32 {
+        let (file, block) = match self.family() {
+            Cdna2 | Cdna3 | Cdna4 => (512, 8),
+            _ if !self.has_wave32() => (256, 4),
+            _ if self.has_more_vgprs() => (1536, 24),
+            Rdna1 => (1024, 8),
+            _ => (1024, 16),
+        };
+        let share = if self.has_wave32() { wave.lanes() / 32 } else { 1 };
+        file / waves / block * block / share
+    }
+
+    /// How many waves with so many vector registers a SIMD can hold.
+    pub fn occupancy(self, wave: WaveSize, vgprs: u32) -> u32 {
+        let most = match self.family() {
+            Cdna2 | Cdna3 | Cdna4 => 8,
+            Rdna1 => 20,
+            _ if self.has_wave32() => 16,
+            _ => 10,
+        };
+        (1..=most).rfind(|&waves| vgprs <= self.vgprs_for_waves(wave, waves)).unwrap_or(0)
     }
 
     /// `None` if it has no such instructions.

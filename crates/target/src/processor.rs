@@ -29,17 +29,19 @@ struct Row {
     elf_machine: u8,
     family: Family,
     /// What sets it apart from the rest of its family. Each flag has a method below.
-    flags: u8,
+    flags: u16,
 }
 
-const XNACK: u8 = 1;
-const SRAMECC: u8 = 1 << 1;
-const XNACK_ON: u8 = 1 << 2;
-const FNUZ: u8 = 1 << 3;
-const RETIRED: u8 = 1 << 4;
-const IGNORES_TRAPS: u8 = 1 << 5;
-const A0_STEPPING: u8 = 1 << 6;
-const GENERIC: u8 = 1 << 7;
+const XNACK: u16 = 1;
+const SRAMECC: u16 = 1 << 1;
+const XNACK_ON: u16 = 1 << 2;
+const FNUZ: u16 = 1 << 3;
+const RETIRED: u16 = 1 << 4;
+const FIRST_RDNA3: u16 = 1 << 5;
+const A0_STEPPING: u16 = 1 << 6;
+const GENERIC: u16 = 1 << 7;
+const MORE_VGPRS: u16 = 1 << 8;
+const NEEDS_16_SGPRS: u16 = 1 << 9;
 
 macro_rules! processors {
     ($($constant:ident = $name:literal, $elf_machine:literal, $family:ident, $flags:expr;)*) => {
@@ -97,17 +99,17 @@ processors! {
     GFX1035 = "gfx1035", 0x3d, Rdna2, 0;
     GFX1036 = "gfx1036", 0x45, Rdna2, 0;
     GFX10_3_GENERIC = "gfx10-3-generic", 0x53, Rdna2, GENERIC;
-    GFX1100 = "gfx1100", 0x41, Rdna3, IGNORES_TRAPS;
-    GFX1101 = "gfx1101", 0x46, Rdna3, IGNORES_TRAPS;
-    GFX1102 = "gfx1102", 0x47, Rdna3, IGNORES_TRAPS;
-    GFX1103 = "gfx1103", 0x44, Rdna3, IGNORES_TRAPS;
+    GFX1100 = "gfx1100", 0x41, Rdna3, FIRST_RDNA3 | MORE_VGPRS | NEEDS_16_SGPRS;
+    GFX1101 = "gfx1101", 0x46, Rdna3, FIRST_RDNA3 | MORE_VGPRS;
+    GFX1102 = "gfx1102", 0x47, Rdna3, FIRST_RDNA3 | NEEDS_16_SGPRS;
+    GFX1103 = "gfx1103", 0x44, Rdna3, FIRST_RDNA3;
     GFX1150 = "gfx1150", 0x43, Rdna3, 0;
-    GFX1151 = "gfx1151", 0x4a, Rdna3, 0;
+    GFX1151 = "gfx1151", 0x4a, Rdna3, MORE_VGPRS;
     GFX1152 = "gfx1152", 0x55, Rdna3, 0;
     GFX1153 = "gfx1153", 0x58, Rdna3, 0;
-    GFX11_GENERIC = "gfx11-generic", 0x54, Rdna3, IGNORES_TRAPS | GENERIC;
-    GFX1200 = "gfx1200", 0x48, Rdna4, 0;
-    GFX1201 = "gfx1201", 0x4e, Rdna4, 0;
+    GFX11_GENERIC = "gfx11-generic", 0x54, Rdna3, FIRST_RDNA3 | GENERIC | NEEDS_16_SGPRS;
+    GFX1200 = "gfx1200", 0x48, Rdna4, MORE_VGPRS;
+    GFX1201 = "gfx1201", 0x4e, Rdna4, MORE_VGPRS;
     GFX12_GENERIC = "gfx12-generic", 0x59, Rdna4, GENERIC;
     GFX1250 = "gfx1250", 0x49, Gfx125, XNACK | SRAMECC | A0_STEPPING;
     GFX1251 = "gfx1251", 0x5a, Gfx125, XNACK | SRAMECC;
@@ -119,7 +121,7 @@ impl Processor {
         &ROWS[self.0 as usize]
     }
 
-    const fn has_flag(self, flag: u8) -> bool {
+    const fn has_flag(self, flag: u16) -> bool {
         self.row().flags & flag != 0
     }
 
@@ -192,7 +194,32 @@ impl Processor {
 
     /// Whether `s_trap 2` does nothing in a privileged wave, as are all waves of a queue that can be preempted.
     pub const fn may_ignore_traps(self) -> bool {
-        self.has_flag(IGNORES_TRAPS)
+        self.has_flag(FIRST_RDNA3)
+    }
+
+    /// Whether a transcendental's result needs a wait before its use.
+    pub const fn has_trans_use_hazard(self) -> bool {
+        self.has_flag(FIRST_RDNA3)
+    }
+
+    /// Whether `v_mad_u64_u32` and `v_mad_i64_i32` go wrong if the result overlaps a source.
+    pub const fn has_mad_overlap_bug(self) -> bool {
+        self.has_flag(FIRST_RDNA3)
+    }
+
+    /// Whether the second source of a DPP instruction can be a scalar.
+    pub const fn has_scalar_dpp_sources(self) -> bool {
+        self.has_true16() && !self.has_flag(FIRST_RDNA3)
+    }
+
+    /// Whether a wave32 must start with at least 16 user and system SGPRs.
+    pub const fn needs_16_initial_sgprs(self) -> bool {
+        self.has_flag(NEEDS_16_SGPRS)
+    }
+
+    /// Whether its register file is half as large again as its family's smallest.
+    pub(crate) const fn has_more_vgprs(self) -> bool {
+        self.has_flag(MORE_VGPRS)
     }
 
     /// Whether it has a first stepping, for which its code must be patched.

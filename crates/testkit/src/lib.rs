@@ -24,7 +24,7 @@ pub use assemble::{AsmKernel, assemble, assemble_source};
 pub use compile::compile_c;
 pub use generations::{GENERATIONS, assemble_in};
 pub use run::{Arg, Outcome, Run};
-pub use translate::{PACKED_TARGETS, translate, translate_some, try_translate};
+pub use translate::{PACKED_TARGETS, Translation, translate, translate_some, try_translate};
 
 use waveport_target::Processor;
 

@@ -1,11 +1,12 @@
-//! Translates code objects for tests, without the translation cache.
+//! Translates code objects through LLVM for tests, without the translation cache or the check.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use waveport_object::{CodeObject, Kernel};
+use waveport_object::link::{Data, link};
+use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_target::Processor;
-use waveport_translate::{Llvm, Translation, Translator};
+use waveport_translate::{Llvm, Mode, Translator};
 
 /// The targets on which gfx1250's code is tested in full.
 pub const PACKED_TARGETS: [Processor; 2] = [Processor::GFX942, Processor::GFX950];
@@ -15,6 +16,12 @@ const KEEP_VARIABLE: &str = "WAVEPORT_KEEP_FILES";
 
 static LLVM: LazyLock<Llvm> =
     LazyLock::new(|| Llvm::find().unwrap_or_else(|error| panic!("{error}; `cargo xtask test` installs it")));
+
+pub struct Translation {
+    /// A code object with the kernels that were not refused.
+    pub bytes: Vec<u8>,
+    pub kernels: Vec<Result<Mode, Refusal>>,
+}
 
 /// Of the kernels that `is_wanted` accepts, some of which may be refused.
 #[track_caller]
@@ -32,7 +39,10 @@ pub fn try_translate(
         ..Translator::new(&LLVM, target.into())
     };
     let kernels: Vec<&Kernel> = object.kernels().iter().filter(|kernel| is_wanted(kernel)).collect();
-    translator.translate(&object, &kernels).unwrap_or_else(|error| panic!("{error}"))
+    let compiled = translator.compile(&object, &kernels).unwrap_or_else(|error| panic!("{error}"));
+    let bodies = kernels.iter().zip(&compiled).filter_map(|(&kernel, it)| Some((kernel, &*it.as_ref().ok()?.body)));
+    let bytes = link(&object, target.into(), &Vec::from_iter(bodies), Data::Own).expect("the output does not link");
+    Translation { bytes, kernels: compiled.into_iter().map(|it| it.map(|it| it.mode)).collect() }
 }
 
 /// A refusal panics.
@@ -44,10 +54,8 @@ pub fn translate_some(
     is_wanted: impl Fn(&Kernel) -> bool,
 ) -> Vec<u8> {
     let translation = try_translate(code, target, always_interleave, is_wanted);
-    for outcome in translation.kernels {
-        if let Err(refusal) = outcome.result {
-            panic!("`{}` is refused for {target}: {refusal}", outcome.name);
-        }
+    if let Some(refusal) = translation.kernels.into_iter().find_map(Result::err) {
+        panic!("{:?} is refused for {target}: {refusal}", refusal.kernel);
     }
     translation.bytes
 }

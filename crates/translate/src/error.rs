@@ -38,12 +38,7 @@ impl Refused {
         let decoder = source.lifter_for(kernel.wave_size).as_ref().unwrap_or(&source.lifter).decoder();
         let locate = |address| {
             let inst = source.object.code_at(address).and_then(|code| decoder.decode(code).ok());
-            let section = source.object.section_at(address);
-            Location {
-                section: section.map_or("", |section| section.name).to_owned(),
-                offset: address - section.map_or(0, |section| section.address),
-                instruction: inst.map(|inst| inst.to_string()).unwrap_or_default(),
-            }
+            Location::new(source.object, address, inst.map(|inst| inst.to_string()).unwrap_or_default())
         };
         Refusal { kernel: Some(kernel.name.clone()), location: self.address.map(locate), reason: self.reason }
     }

@@ -37,7 +37,7 @@ pub fn run(
     let pairing = Pairing::new(source.object.target().processor, translator.target.processor, kernel.wave_size)?;
     let without_turns = if pairing.packs() { Mode::Packed } else { Mode::Direct };
     check_launch(kernel)?;
-    let is_cautious = translator.cautious_kernels.contains(&kernel.name);
+    let is_cautious = translator.is_cautious;
     let program = timings.time(Phase::Recover, || recover::run(source, kernel))?;
     if program.only_traps() {
         return Ok((emit::stub(kernel, pairing.target), without_turns));
@@ -129,9 +129,7 @@ fn build_for_pool<'a>(
 
 fn check_launch(kernel: &Kernel) -> Result<(), Refused> {
     let (threads, kernargs) = (kernel.max_workgroup_size, kernel.kernarg_size);
-    let problem = if kernel.name.contains('@') {
-        "its name has an `@`, which the linker would take for a symbol version".to_owned()
-    } else if !(1..=MAX_WORKGROUP_SIZE).contains(&threads) {
+    let problem = if !(1..=MAX_WORKGROUP_SIZE).contains(&threads) {
         format!("its workgroups may have {threads} work-items, and the limit is {MAX_WORKGROUP_SIZE}")
     } else if kernargs > MAX_KERNARG_BYTES {
         format!("it has {kernargs} bytes of arguments, and the limit is {MAX_KERNARG_BYTES}")

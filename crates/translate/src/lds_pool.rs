@@ -4,9 +4,6 @@
 //! Each running workgroup holds one *slot* of the pool. The pool starts with the number of slots and an in-use flag for
 //! each, and the slots follow.
 
-/// Kernels import it. Its loader defines it as the address of a pool.
-pub const SYMBOL: &str = "__waveport_lds_pool";
-
 /// The dispatch packet's LDS size describes real LDS. So whoever launches a kernel that uses the pool puts the launch's
 /// dynamic LDS size into the packet's reserved field, which lies at this offset.
 pub(crate) const DYNAMIC_SIZE_IN_PACKET: u32 = 48;

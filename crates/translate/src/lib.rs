@@ -1,8 +1,8 @@
-//! Translates an AMDGPU code object for one processor, the *source*, into one for another, the *target*.
+//! The LLVM engine: compiles kernels for one processor, the *source*, again for another, the *target*.
 //!
 //! For each kernel, `recover` finds the control flow, `build` makes SSA form, `passes` analyses and rewrites it, and
-//! `emit` writes LLVM IR. `llc` compiles the IR, and `link` makes the code object. A kernel that has no faithful
-//! translation is *refused*: it is left out, and its [`Outcome`] gives the reason.
+//! `emit` writes LLVM IR. `llc` compiles the IR to a [`Body`], for the linker in `waveport_object`. A kernel that has
+//! no faithful translation is *refused*, with a reason.
 //!
 //! Where the target has the source's wave size, each source wave becomes one target wave. Otherwise two wave32s are
 //! *packed* into one wave64, in lanes 0 to 31 and 32 to 63. Identifiers call these two source waves `halves`. If one of
@@ -17,10 +17,8 @@ mod emit;
 mod error;
 mod formula;
 mod graph;
-mod image;
 mod kernel;
 pub mod lds_pool;
-mod link;
 mod llvm;
 mod matrix_units;
 mod pairing;
@@ -34,15 +32,17 @@ mod timing;
 mod widen;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use waveport_object::link::{Body, Data};
 use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_target::{Processor, TargetId};
 
 pub use batch::weight;
 pub use error::Error;
-pub use image::{BARRIER_SECTION, IMAGE_SYMBOL, image_start};
+use error::Refused;
 pub use llvm::{Llvm, LlvmError};
 pub use route::{Route, best_source, route};
 use source::SourceObject;
@@ -53,12 +53,17 @@ pub use timing::{Phase, Timings};
 pub enum Form {
     /// It has a copy of the source's data, and loads like any code object.
     Standalone,
-    /// It has no data, so that kernels that are translated apart can share one copy. Its loader must define
-    /// [`IMAGE_SYMBOL`] as the address of [`image_start`] in a loaded copy of the source.
+    /// It has no data, so that kernels that are translated apart can share one copy. See [`Data::Imported`].
     SharingData,
     /// As [`Self::SharingData`], but all LDS, static and dynamic, lies in the pool that the loader defines as
-    /// [`lds_pool::SYMBOL`]. A launch asks for the output's own LDS and no more.
+    /// [`LDS_POOL_SYMBOL`](waveport_object::link::LDS_POOL_SYMBOL). A launch asks for the output's own LDS and no more.
     LdsInMemory,
+}
+
+impl Form {
+    pub fn data(self) -> Data {
+        if self == Self::Standalone { Data::Own } else { Data::Imported }
+    }
 }
 
 /// How the source's waves share the target's.
@@ -82,26 +87,19 @@ impl Mode {
     }
 }
 
-/// What became of one kernel.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
-    /// The kernel's symbol.
-    pub name: String,
-    pub result: Result<Mode, Refusal>,
-}
-
-pub struct Translation {
-    /// A code object with the kernels that were not refused.
-    pub bytes: Vec<u8>,
-    pub kernels: Vec<Outcome>,
+/// A kernel's code for the target. Kernels that do the same share one body.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    pub body: Arc<Body>,
+    pub mode: Mode,
 }
 
 pub struct Translator<'a> {
     pub llvm: &'a Llvm,
     pub target: TargetId,
     pub form: Form,
-    /// The symbols of the kernels that get no optimisation, neither LLVM's nor the removal of yield points.
-    pub cautious_kernels: &'a [String],
+    /// Turns off optimisation, both LLVM's and the removal of yield points.
+    pub is_cautious: bool,
     /// Keeps every yield point, instead of removing those that analysis shows to be needless.
     pub always_interleave: bool,
     /// An existing folder in which the LLVM IR and the other intermediate files are left.
@@ -133,7 +131,7 @@ impl<'a> Translator<'a> {
             llvm,
             target,
             form: Form::Standalone,
-            cautious_kernels: &[],
+            is_cautious: false,
             always_interleave: false,
             keep_files_in: None,
             timings: &UNREAD,
@@ -141,25 +139,29 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Translates `kernels`, which belong to `object`. A single kernel starts no thread, and more use rayon's pool.
-    pub fn translate(&self, object: &CodeObject<'_>, kernels: &[&Kernel]) -> Result<Translation, Error> {
+    /// Compiles `kernels`, which belong to `object`. A single kernel starts no thread, and more use rayon's pool.
+    pub fn compile(
+        &self,
+        object: &CodeObject<'_>,
+        kernels: &[&Kernel],
+    ) -> Result<Vec<Result<Compiled, Refusal>>, Error> {
         check_pair(object.target().processor, self.target.processor)?;
         let source = SourceObject::new(object, self.form == Form::LdsInMemory);
         let source = source.map_err(|error| Error::Refused(error.to_string()))?;
         let parent = self.keep_files_in.map_or_else(std::env::temp_dir, Path::to_owned);
         let mut folder = tempfile::Builder::new().prefix("waveport").tempdir_in(parent).map_err(LlvmError::from)?;
         folder.disable_cleanup(self.keep_files_in.is_some());
-
+        let bodies = batch::Bodies::default();
         let run = |(number, kernels): (usize, &[&Kernel])| {
-            batch::run(self, &source, kernels, &folder.path().join(number.to_string()))
+            batch::run(self, &source, kernels, &bodies, &folder.path().join(number.to_string()))
         };
         let batches: Result<Vec<_>, Error> = match batch::split(kernels) {
             batches if batches.len() < 2 => batches.into_iter().enumerate().map(run).collect(),
             batches => batches.into_par_iter().with_max_len(1).enumerate().map(run).collect(),
         };
-        let (outcomes, compiled): (Vec<_>, _) =
-            batches?.into_iter().map(|batch| (batch.outcomes, batch.compiled)).unzip();
-        let bytes = self.timings.time(Phase::Link, || link::run(self, object, compiled, folder.path()))?;
-        Ok(Translation { bytes, kernels: outcomes.into_iter().flatten().collect() })
+        let finish = |(lowered, &kernel): (Result<batch::Promise, Refused>, &&Kernel)| {
+            lowered.and_then(batch::Promise::take).map_err(|refused| refused.locate(&source, kernel))
+        };
+        Ok(batches?.into_iter().flatten().zip(kernels).map(finish).collect())
     }
 }

@@ -1,6 +1,5 @@
-//! Finds and runs `llc` and `ld.lld`.
+//! Finds and runs `llc`.
 
-use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,9 +11,9 @@ use waveport_target::{TargetId, WaveSize};
 pub const MIN_VERSION: u32 = 22;
 /// Distributions name LLVM's programs after their release. This many releases are tried.
 const RELEASES_TRIED: u32 = 8;
-/// Names the one folder to take the programs from.
+/// Names the one folder to take `llc` from.
 const FOLDER_VARIABLE: &str = "WAVEPORT_LLVM";
-/// How long one run of a program may take.
+/// How long one run of `llc` may take.
 const SECONDS_VARIABLE: &str = "WAVEPORT_LLVM_SECONDS";
 const DEFAULT_SECONDS: u64 = 600;
 
@@ -34,6 +33,8 @@ const LLC_FLAGS: &[&str] = &[
     "-amdgpu-enable-uniform-intrinsic-combine=false",
     // LLVM 22 gives `v_bitop3` a wrong truth table when two of the operations that it joins share an operand.
     "-mattr=-bitop3-insts",
+    // With gfx11's 16-bit registers, LLVM 22 can lose one half of a pair when it moves scalar code to the vector ALU.
+    "-mattr=-real-true16",
     // These passes take quadratic time on a large loop of turns, for little gain.
     "-amdgpu-sdwa-peephole=false",
     "-large-interval-size-threshold=20",
@@ -42,7 +43,7 @@ const LLC_FLAGS: &[&str] = &[
 
 #[derive(Debug, thiserror::Error)]
 pub enum LlvmError {
-    #[error("translation needs `llc` and `ld.lld` from LLVM {MIN_VERSION} or later, and they were not found\n  looked in {}", list(.0))]
+    #[error("translation needs `llc` from LLVM {MIN_VERSION} or later, and it was not found\n  looked in {}", list(.0))]
     Missing(Vec<PathBuf>),
     #[error("translation needs LLVM {MIN_VERSION} or later, but {} is from LLVM {version}", path.display())]
     TooOld { path: PathBuf, version: u32 },
@@ -65,8 +66,8 @@ impl LlvmError {
     pub fn help(&self) -> Option<String> {
         matches!(self, Self::Missing(_) | Self::TooOld { .. }).then(|| {
             format!(
-                "on Debian or Ubuntu, run `apt-get install llvm-{MIN_VERSION} lld-{MIN_VERSION}`, \
-                 or set {FOLDER_VARIABLE} to the folder that holds the two programs"
+                "on Debian or Ubuntu, run `apt-get install llvm-{MIN_VERSION}`, \
+                 or set {FOLDER_VARIABLE} to the folder that holds `llc`"
             )
         })
     }
@@ -74,20 +75,19 @@ impl LlvmError {
 
 pub struct Llvm {
     llc: PathBuf,
-    lld: PathBuf,
 }
 
 impl Llvm {
-    /// Takes the first pair that is new enough, from a staged `llvm-tools/`, from ROCm, or from `PATH`.
+    /// Takes the first `llc` that is new enough, from a staged `llvm-tools/`, from ROCm, or from `PATH`.
     pub fn find() -> Result<Self, LlvmError> {
         let releases = (MIN_VERSION..MIN_VERSION + RELEASES_TRIED).map(|release| format!("-{release}"));
         let suffixes: Vec<String> = releases.chain([String::new()]).collect();
         let mut failure = LlvmError::Missing(Self::folders());
         for folder in Self::folders() {
             for suffix in &suffixes {
-                let [llc, lld] = ["llc", "ld.lld"].map(|name| folder.join(format!("{name}{suffix}")));
-                match (llc.is_file() && lld.is_file()).then(|| version(&llc)).flatten() {
-                    Some(MIN_VERSION..) => return Ok(Self { llc, lld }),
+                let llc = folder.join(format!("llc{suffix}"));
+                match llc.is_file().then(|| version(&llc)).flatten() {
+                    Some(MIN_VERSION..) => return Ok(Self { llc }),
                     Some(version) => failure = LlvmError::TooOld { path: llc, version },
                     None => {}
                 }
@@ -96,9 +96,9 @@ impl Llvm {
         Err(failure)
     }
 
-    /// `llc` and `ld.lld`.
-    pub fn programs(&self) -> [&Path; 2] {
-        [&self.llc, &self.lld]
+    /// The path of `llc`.
+    pub fn program(&self) -> &Path {
+        &self.llc
     }
 
     /// Where [`Self::find`] looks, in order.
@@ -137,10 +137,6 @@ impl Llvm {
         // From standard input, so that the output does not hold the name of a temporary file.
         run(llc.stdin(std::fs::File::open(input)?).arg("-o").arg(output))
     }
-
-    pub(crate) fn link(&self, inputs: &[impl AsRef<OsStr>], output: &Path) -> Result<(), LlvmError> {
-        run(command(&self.lld).args(["-shared", "--threads=1", "--discard-all"]).args(inputs).arg("-o").arg(output))
-    }
 }
 
 /// The libraries that are preloaded into a ROCm program have no business in LLVM.
@@ -178,7 +174,7 @@ fn run(command: &mut Command) -> Result<(), LlvmError> {
     messages.rewind()?;
     let first_line = BufReader::new(messages).split(b'\n').next().transpose()?;
     let first_line = first_line.map(|line| String::from_utf8_lossy(&line).into_owned());
-    // A host that ignores SIGCHLD leaves no status. Then silence is success, and a cut output fails to link or parse.
+    // A host that ignores SIGCHLD leaves no status. Then silence is success, and a cut output fails to parse.
     let message = match status {
         Ok(status) if status.success() => None,
         Ok(status) => first_line.or(Some(status.to_string())),

@@ -49,7 +49,7 @@ impl<'a> SourceObject<'a> {
             object,
             lds_in_memory,
             lifter,
-            image_start: crate::image::image_start(object),
+            image_start: waveport_object::link::image_start(object),
             boundaries: functions().map(|function| function.address + function.size).chain(entries).collect(),
             sized_functions: functions().map(|function| function.address).collect(),
             constant_pointers: pointers.collect(),

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Phase {
+    Transcode,
     Recover,
     Build,
     Analyse,
@@ -15,7 +16,7 @@ pub enum Phase {
     Check,
 }
 
-const NAMES: [&str; 8] = ["decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link", "check"];
+const NAMES: [&str; 9] = ["transcode", "decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link", "check"];
 
 /// The time spent in each phase, summed over threads.
 #[derive(Default)]

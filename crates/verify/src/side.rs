@@ -5,7 +5,8 @@ use std::ops::Range;
 use waveport_emulate::{Conditions, Device, Fault, LoadError, Module, Stats};
 use waveport_isa::Decoder;
 use waveport_object::{CodeObject, Kernel};
-use waveport_translate::{Form, IMAGE_SYMBOL, image_start, lds_pool};
+use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL, image_start};
+use waveport_translate::{Form, lds_pool};
 
 use crate::input::{Input, Signature};
 use crate::memory::{DATA, Memory, Trace, initial_cell};
@@ -67,7 +68,7 @@ impl<'a> Side<'a> {
             device.write(start, &lds_pool::header(POOL_SLOTS))?;
             lds_pool = start..start + lds_pool::bytes(POOL_SLOTS) as u64;
         }
-        let imports = [(IMAGE_SYMBOL, data.start + image_start(source.object)), (lds_pool::SYMBOL, lds_pool.start)];
+        let imports = [(IMAGE_SYMBOL, data.start + image_start(source.object)), (LDS_POOL_SYMBOL, lds_pool.start)];
         let module = device.load_importing(object, &imports)?;
         let barrier = added_barrier(source.object, object);
         Ok(Self { object, kernel, variables: source.variables, device, module, data, lds_pool, barrier })

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use waveport_object::link::{BARRIER_SECTION, IMAGE_SYMBOL, image_start};
 use waveport_object::{CodeObject, Symbol, SymbolKind};
-use waveport_translate::{BARRIER_SECTION, IMAGE_SYMBOL, image_start};
 
 const MAX_SEEDED: usize = 64;
 

@@ -10,12 +10,13 @@ use waveport_cache::Cache;
 use waveport_object::Refusal;
 use waveport_process::messages::count;
 use waveport_target::{Processor, TargetId};
-pub use waveport_translate::{Mode, Outcome, Route};
+pub use waveport_translate::{Mode, Route};
 use waveport_translate::{Timings, best_source, check_pair, route, weight};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Input, Object, SelectedBundle};
 use crate::output::{Destination, NamedObject};
+pub use crate::pipeline::Outcome;
 use crate::pipeline::{
     Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check,
 };

@@ -9,7 +9,7 @@ use super::{Emitter, flag};
 use crate::ssa::Node;
 
 /// The low 20 bits count the waves that have arrived, and the others the times that the barrier has opened. The counter
-/// lies in [`BARRIER_SECTION`](crate::BARRIER_SECTION).
+/// lies in [`BARRIER_SECTION`](waveport_object::link::BARRIER_SECTION).
 pub const DEFINITIONS: &str = r#"
 @waveport.arrivals = internal addrspace(1) global i32 0, section ".waveport.barrier"
 define internal void @waveport.grid_barrier(i1 %arrives, i32 %others) alwaysinline convergent nounwind {

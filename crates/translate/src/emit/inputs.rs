@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 use waveport_lift::ir::{Input, Kind, Value};
+use waveport_object::link::IMAGE_SYMBOL;
 use waveport_target::WaveSize;
 
 use super::{Emitter, Operand, flag, word};
-use crate::image::IMAGE_SYMBOL;
 use crate::passes::launch::Running;
 use crate::private_lds::WORKGROUP_SIZES;
 use crate::ssa::{Function, Op};
@@ -58,10 +58,6 @@ impl Inputs {
     pub fn new(function: &Function) -> Self {
         let is_base = |value: Value| function[value].op == Op::Wave(Kind::Input(Input::FlatScratchBase));
         Self { made: FxHashMap::default(), has_flat_scratch: function.uses().any(|(value, _)| is_base(value)) }
-    }
-
-    pub fn uses_image(&self) -> bool {
-        self.made.contains_key(&Shared::Image)
     }
 
     /// As named in LLVM's `amdgpu-no-` attributes.

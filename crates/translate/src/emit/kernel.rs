@@ -2,13 +2,12 @@
 
 use std::fmt::Write;
 
+use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL};
 use waveport_object::{DenormalMode, Kernel};
 use waveport_target::Processor;
 
 use super::inputs::Inputs;
 use super::{Context, Definition, grid, traps};
-use crate::image::IMAGE_SYMBOL;
-use crate::lds_pool::SYMBOL as POOL_SYMBOL;
 
 /// Inputs that no translated kernel asks the hardware for. Hidden arguments are read as the source's kernargs.
 const NEVER_USED: [&str; 7] = [
@@ -25,7 +24,7 @@ pub fn module<'a>(definitions: impl IntoIterator<Item = &'a Definition>, code_ob
     let mut text = format!(
         "target triple = \"amdgcn-amd-amdhsa\"\n\
          @{IMAGE_SYMBOL} = external addrspace(1) global [0 x i8]\n\
-         @{POOL_SYMBOL} = external addrspace(1) global [0 x i8]\n\
+         @{LDS_POOL_SYMBOL} = external addrspace(1) global [0 x i8]\n\
          !llvm.module.flags = !{{!0}}\n\
          !0 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {}}}\n\
          !1 = !{{}}\n\
@@ -45,7 +44,6 @@ pub fn module<'a>(definitions: impl IntoIterator<Item = &'a Definition>, code_ob
 pub fn stub(kernel: &Kernel, target: Processor) -> Definition {
     Definition {
         text: define(kernel, 0, "", &traps::exit(target), &Inputs::default()),
-        uses_image: false,
         has_grid_barrier: false,
         stack_bytes: 0,
     }

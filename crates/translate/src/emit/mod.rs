@@ -48,11 +48,16 @@ pub struct Context<'a> {
 /// The definition of one kernel.
 pub struct Definition {
     pub text: String,
-    /// Whether it takes addresses in the source object.
-    pub uses_image: bool,
     pub has_grid_barrier: bool,
     /// The scratch bytes that it allocates at run time, and that LLVM therefore does not count.
     pub stack_bytes: u32,
+}
+
+impl Definition {
+    /// The text after the kernel's name, which holds no quotation mark.
+    pub fn without_name(&self) -> &str {
+        self.text.split_once("\"(").map_or(&self.text, |(_, rest)| rest)
+    }
 }
 
 /// An LLVM value. It displays with its type.
@@ -147,7 +152,7 @@ pub fn run(function: &Function, context: &Context<'_>) -> Definition {
     let text = kernel::translated(context, &body, &emitter.inputs);
     let stack_bytes = if context.kernel.uses_dynamic_stack { context.kernel.scratch_size } else { 0 };
     let has_grid_barrier = function.values().any(|value| function[value].kind() == Some(Kind::GridBarrier));
-    Definition { text, uses_image: emitter.inputs.uses_image(), has_grid_barrier, stack_bytes }
+    Definition { text, has_grid_barrier, stack_bytes }
 }
 
 impl Emitter<'_> {

@@ -4,9 +4,10 @@
 //! the count of work-items that are still running.
 
 use waveport_lift::ir::Input;
+use waveport_object::link::LDS_POOL_SYMBOL;
 
 use super::{Emitter, Operand, word};
-use crate::lds_pool::{FIRST_FLAG, HEADER_BYTES, LDS_BYTES, SLOT_BYTES, SYMBOL};
+use crate::lds_pool::{FIRST_FLAG, HEADER_BYTES, LDS_BYTES, SLOT_BYTES};
 
 const GLOBAL: &str = "ptr addrspace(1)";
 const NUMBER: &str = "ptr addrspace(3) inttoptr (i32 16 to ptr addrspace(3))";
@@ -24,10 +25,10 @@ impl Emitter<'_> {
         let is_origin = self.compare("eq", &ids, 0);
         let (is_first, group) = (self.binary("and", &launched, &is_origin), self.input(Input::WorkgroupId(0)).name);
         format!(
-            "%flags = getelementptr i8, {GLOBAL} @{SYMBOL}, i32 {FIRST_FLAG}
+            "%flags = getelementptr i8, {GLOBAL} @{LDS_POOL_SYMBOL}, i32 {FIRST_FLAG}
             br {is_first}, label %search, label %announced
             search:
-            %slots = load i32, {GLOBAL} @{SYMBOL}
+            %slots = load i32, {GLOBAL} @{LDS_POOL_SYMBOL}
             br label %try
             try:
             %turn = phi i32 [{group}, %search], [%next_turn, %try]
@@ -50,7 +51,7 @@ impl Emitter<'_> {
             %number = call i32 @llvm.amdgcn.readfirstlane(i32 %read_number)
             %slot_offset = mul i32 %number, {SLOT_BYTES}
             %pool_offset = add i32 %slot_offset, {HEADER_BYTES}
-            %slot = getelementptr i8, {GLOBAL} @{SYMBOL}, i32 %pool_offset\n"
+            %slot = getelementptr i8, {GLOBAL} @{LDS_POOL_SYMBOL}, i32 %pool_offset\n"
         )
     }
 

@@ -38,7 +38,7 @@ impl Trial<'_> {
         let code = kernel::assemble(self.source, &self.setting, chains);
         let expected = self.setting.run(&code, chains.len()).map_err(|fault| format!("in the source: {fault}"))?;
         let mut translation = try_translate(&code, self.target, false, |_| true);
-        translation.kernels.remove(0).result.map_err(|refusal| refusal.to_string())?;
+        translation.kernels.remove(0).map_err(|refusal| refusal.to_string())?;
         let actual = self.setting.run(&translation.bytes, chains.len())?;
         let compare = |(expected, actual): (&[u32], &[u32])| {
             let mut threads = expected.chunks(RESULTS).zip(actual.chunks(RESULTS)).enumerate();

@@ -221,7 +221,7 @@ fn differences(source: Processor, targets: &[Processor], seed: u64) -> Vec<Strin
         };
         let target = targets[(number + seed as usize) % targets.len()];
         let mut translation = try_translate(&code, target, false, |_| true);
-        translation.kernels.remove(0).result.unwrap();
+        translation.kernels.remove(0).unwrap();
         let (expected, actual) = (run(&code), run(&translation.bytes));
         for (row, sample) in rows.iter().enumerate() {
             let differs = |&at: &usize| expected[at] != actual[at] && !are_both_nan(sample, &expected, &actual, at);

@@ -3,9 +3,9 @@
 use waveport_object::Refusal;
 use waveport_target::Processor;
 use waveport_testkit::{
-    Arg, AsmKernel, Outcome, PACKED_TARGETS, Run, assemble, compile_c, translate_some, try_translate,
+    Arg, AsmKernel, Outcome, PACKED_TARGETS, Run, Translation, assemble, compile_c, translate_some, try_translate,
 };
-use waveport_translate::{Mode, Translation};
+use waveport_translate::Mode;
 
 /// Those that keep the source's wave size.
 const DIRECT_TARGETS: [Processor; 1] = [Processor::GFX1100];
@@ -21,11 +21,11 @@ pub fn translate(code: &[u8], target: Processor, always_interleave: bool) -> Tra
 
 /// What the analysis decides for the first kernel.
 pub fn mode(code: &[u8]) -> Mode {
-    translate(code, Processor::GFX942, false).kernels.remove(0).result.unwrap()
+    translate(code, Processor::GFX942, false).kernels.remove(0).unwrap()
 }
 
 pub fn refusal(code: &[u8]) -> Refusal {
-    translate(code, Processor::GFX942, false).kernels.remove(0).result.unwrap_err()
+    translate(code, Processor::GFX942, false).kernels.remove(0).unwrap_err()
 }
 
 /// Each translation, with a name for messages.

@@ -169,7 +169,7 @@ fn compare_with_translations(write_body: fn(&mut String, &mut SmallRng)) {
         let text = kernel(seed, write_body);
         let code = per_lane(&text);
         let translation = translate(&code, TARGETS[seed as usize % 4], seed % 5 == 0);
-        assert!(translation.kernels[0].result.is_ok(), "seed {seed}: {:?}", translation.kernels[0]);
+        assert!(translation.kernels[0].is_ok(), "seed {seed}: {:?}", translation.kernels[0]);
         let (expected, actual) = (run(&code).unwrap(), run(&translation.bytes));
         assert!(actual.as_ref() == Ok(&expected), "seed {seed}: {:?}\n{text}", actual.err());
     }

@@ -211,3 +211,10 @@ fn a_maximum_with_minus_infinity_still_flushes_its_input() {
     let body = "v_and_b32 v4, 0x7fffff, v3\ns_mov_b32 s12, 0xff800000\nv_maximum3_f32 v2, s12, s12, v4";
     check(&wave64_on(Processor::GFX950, body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() }), TARGETS, |_| 0);
 }
+
+#[test]
+fn a_uniform_16_bit_result_survives_being_joined_to_a_lanes_own_half() {
+    let body = "s_load_dword s12, s[6:7], 0\ns_waitcnt 0\nv_sub_i16 v3, 32, s12 clamp\nv_pk_max_u16 v2, v3, v3";
+    let low = 32_i16.saturating_sub(input(0) as i16).cast_unsigned();
+    check(&wave64(body), TARGETS, |t| input(t) & 0xffff_0000 | u32::from(low));
+}

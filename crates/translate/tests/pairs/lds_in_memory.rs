@@ -2,6 +2,7 @@
 
 use waveport_emulate::{Device, Launch};
 use waveport_object::CodeObject;
+use waveport_object::link::{Data, LDS_POOL_SYMBOL, link};
 use waveport_target::Processor;
 use waveport_translate::{Form, Llvm, Translator, lds_pool};
 
@@ -24,15 +25,16 @@ fn expose_hidden_size(code: &mut [u8]) {
 fn run_in_pool(source: &[u8], target: Processor) -> Vec<u32> {
     let (object, llvm) = (CodeObject::parse(source).unwrap(), Llvm::find().unwrap());
     let translator = Translator { form: Form::LdsInMemory, ..Translator::new(&llvm, target.into()) };
-    let mut translation = translator.translate(&object, &[&object.kernels()[0]]).unwrap();
-    assert!(translation.kernels[0].result.is_ok(), "{:?}", translation.kernels);
+    let kernel = &object.kernels()[0];
+    let compiled = translator.compile(&object, &[kernel]).unwrap().remove(0).unwrap();
+    let mut code = link(&object, target.into(), &[(kernel, &compiled.body)], Data::Imported).unwrap();
 
     let mut device = Device::new(3);
     let (pool, header) = (device.alloc(lds_pool::bytes(SLOTS)).unwrap(), lds_pool::header(SLOTS));
     device.write(pool, &header).unwrap();
-    expose_hidden_size(&mut translation.bytes);
-    let output = CodeObject::parse(&translation.bytes).unwrap();
-    let module = device.load_importing(&output, &[(lds_pool::SYMBOL, pool)]).unwrap();
+    expose_hidden_size(&mut code);
+    let output = CodeObject::parse(&code).unwrap();
+    let module = device.load_importing(&output, &[(LDS_POOL_SYMBOL, pool)]).unwrap();
     let out = device.upload(vec![0; 4 * (GROUPS * THREADS) as usize]);
     let data = device.upload((0..1024).flat_map(|index| input(index).to_le_bytes()).collect());
     let mut args: Vec<_> = [out, data].map(|it| it.to_le_bytes().to_vec()).into();

@@ -79,7 +79,7 @@ fn a_wave64_kernel_stays_one_on_rdna_and_is_refused_on_gfx1250() {
     let code = scaling(Processor::GFX1100, &["-mwavefrontsize64", "-mcode-object-version=4"]);
     check(&code, "gfx1201 gfx942", scaled);
     assert_eq!(CodeObject::parse(&translate(&code, Processor::GFX1030)).unwrap().kernels()[0].wave_size, WaveSize::W64);
-    let outcome = |target| try_translate(&code, target, false, |_| true).kernels.remove(0).result;
+    let outcome = |target| try_translate(&code, target, false, |_| true).kernels.remove(0);
     assert_eq!(outcome(Processor::GFX942).unwrap(), Mode::Direct);
     assert!(outcome(Processor::GFX1250).unwrap_err().reason.contains("waves of 64 lanes"));
 }

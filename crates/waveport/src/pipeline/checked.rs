@@ -5,10 +5,12 @@
 use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
+use waveport_object::link::link;
 use waveport_object::{CodeObject, Kernel, Refusal, short_name};
-use waveport_translate::{Error, Form, Outcome, Phase, Translation, Translator, without_body};
+use waveport_translate::{Error, Form, Phase, Translator, without_body};
 use waveport_verify::{Options, Report, Verdict, Verifier};
 
+use super::outcome::{Outcome, Translation};
 use super::request::Request;
 
 /// So many kernels share one load of the two objects. The number is fixed, so that every machine finds the same.
@@ -20,31 +22,39 @@ pub fn has_failed_check(outcome: &Outcome) -> bool {
     outcome.result.as_ref().is_err_and(|refusal| refusal.reason.starts_with(STILL_WRONG))
 }
 
-pub fn translate(mut translator: Translator<'_>, request: &Request<'_>) -> Result<Translation, Error> {
-    let (mut cautious_kernels, mut refusals) = (Vec::new(), HashMap::<String, Refusal>::new());
+pub fn translate(translator: Translator<'_>, request: &Request<'_>) -> Result<Translation, Error> {
+    let mut results = translator.compile(request.object, &request.kernels)?;
+    let mut is_cautious = vec![false; results.len()];
+    let positions: HashMap<&str, usize> = request.kernels.iter().map(|kernel| &*kernel.name).zip(0..).collect();
     loop {
-        let kernels = Vec::from_iter(request.kernels.iter().copied().filter(|it| !refusals.contains_key(&it.name)));
-        let mut translation =
-            Translator { cautious_kernels: &cautious_kernels, ..translator }.translate(request.object, &kernels)?;
+        let compiled = request.kernels.iter().zip(&results);
+        let bodies = Vec::from_iter(compiled.filter_map(|(&kernel, it)| Some((kernel, &*it.as_ref().ok()?.body))));
+        let bytes = (translator.timings)
+            .time(Phase::Link, || link(request.object, request.target, &bodies, request.form.data()))
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        let kernels = Vec::from_iter(bodies.iter().map(|&(kernel, _)| kernel));
         let differences = match request.check {
-            true => translator.timings.time(Phase::Check, || differences(request, &kernels, &translation.bytes))?,
+            true => translator.timings.time(Phase::Check, || differences(request, &kernels, &bytes))?,
             false => Vec::new(),
         };
         if differences.is_empty() {
-            for name in cautious_kernels.iter().filter(|&name| !refusals.contains_key(name)) {
-                log::warn!("`{}` is compiled without optimisation, since it was wrong with it", short_name(name));
+            for kernel in kernels.iter().filter(|kernel| is_cautious[positions[&*kernel.name]]) {
+                let name = short_name(&kernel.name);
+                log::warn!("`{name}` is compiled without optimisation, since it was wrong with it");
             }
-            translation.kernels = with_refusals(request, translation.kernels, &refusals);
-            return Ok(translation);
+            let outcomes = request.kernels.iter().zip(results);
+            let outcomes =
+                outcomes.map(|(kernel, it)| Outcome { name: kernel.name.clone(), result: it.map(|it| it.mode) });
+            return Ok(Translation { bytes, kernels: outcomes.collect() });
         }
+        let cautious = Translator { is_cautious: true, progress: &|_| {}, ..translator };
         for report in differences {
-            if cautious_kernels.contains(&report.name) {
-                refusals.insert(report.name.clone(), refusal(report));
-            } else {
-                cautious_kernels.push(report.name);
-            }
+            let position = positions[&*report.name];
+            results[position] = match std::mem::replace(&mut is_cautious[position], true) {
+                true => Err(refusal(report)),
+                false => cautious.compile(request.object, &request.kernels[position..=position])?.remove(0),
+            };
         }
-        translator.progress = &|_| {};
     }
 }
 
@@ -69,14 +79,4 @@ fn refusal(Report { name, reason, launch, .. }: Report) -> Refusal {
     let launch = launch.map(|launch| format!("with {launch}, ")).unwrap_or_default();
     let reason = format!("{STILL_WRONG}: {launch}{reason}");
     Refusal { kernel: Some(name), location: None, reason }
-}
-
-/// An outcome for each kernel of the request, given those of the kernels that were compiled last.
-fn with_refusals(request: &Request<'_>, compiled: Vec<Outcome>, refusals: &HashMap<String, Refusal>) -> Vec<Outcome> {
-    let mut compiled = compiled.into_iter();
-    let outcome = |kernel: &&Kernel| match refusals.get(&kernel.name) {
-        Some(refusal) => Some(Outcome { name: kernel.name.clone(), result: Err(refusal.clone()) }),
-        None => compiled.next(),
-    };
-    request.kernels.iter().filter_map(outcome).collect()
 }

@@ -4,6 +4,7 @@
 //! Most callers want [`translate`](crate::translate()), which runs it for each code object of an input.
 
 mod checked;
+mod outcome;
 mod ray;
 mod request;
 mod stored;
@@ -13,10 +14,12 @@ use std::path::Path;
 
 use waveport_object::{Refusal, retag, short_name};
 use waveport_target::Processor;
-use waveport_translate::{Error, Mode, Outcome, Translation, weight};
-pub use waveport_translate::{Form, IMAGE_SYMBOL, Llvm, Route, Timings, best_source, image_start, lds_pool, route};
+use waveport_translate::{Error, Mode, weight};
+pub use waveport_translate::{Form, Llvm, Route, Timings, best_source, lds_pool, route};
 
 pub(crate) use checked::has_failed_check;
+pub use outcome::Outcome;
+use outcome::Translation;
 pub(crate) use ray::join_cluster;
 pub use ray::serve_ray_task;
 pub use request::{ObjectMemo, Request, checks_by_default};

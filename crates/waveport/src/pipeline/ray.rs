@@ -10,9 +10,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use waveport_object::{CodeObject, Kernel};
 use waveport_ray::{Cluster, Task};
-use waveport_translate::{Error, Form, Llvm, LlvmError, Outcome, Timings, Translation, weight};
+use waveport_translate::{Error, Form, Llvm, LlvmError, Timings, weight};
 
 use super::checked;
+use super::outcome::{Outcome, Translation};
 use super::request::Request;
 
 /// A task asks for one core for this much [`weight`], which is some seconds of work.
@@ -125,7 +126,7 @@ fn translate_order(llvm: &Llvm, order: &Order) -> Result<(Reply, Vec<u8>)> {
 
 /// Such as `LLVM version 22.1.0`.
 fn release(llvm: &Llvm) -> String {
-    let printed = Command::new(llvm.programs()[0]).arg("--version").output().map(|it| it.stdout).unwrap_or_default();
+    let printed = Command::new(llvm.program()).arg("--version").output().map(|it| it.stdout).unwrap_or_default();
     String::from_utf8_lossy(&printed)
         .lines()
         .find(|line| line.contains("LLVM version"))

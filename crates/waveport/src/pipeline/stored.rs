@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use waveport_cache::{Cache, Key, Lookup};
 use waveport_object::{Kernel, short_name};
 use waveport_process::settings;
-use waveport_translate::{Llvm, Mode, Outcome, Translation};
+use waveport_translate::{Llvm, Mode};
 
+use super::outcome::{Outcome, Translation};
 use super::request::Request;
 
 /// An entry has a byte for each kernel, which is its mode's position here, and then the code object.
@@ -121,8 +122,7 @@ fn llvm_fingerprint() -> Key {
 
 fn llvm_programs(folder: PathBuf) -> Vec<String> {
     let describe = |file: fs::DirEntry| {
-        let name =
-            file.file_name().into_string().ok().filter(|it| it.starts_with("llc") || it.starts_with("ld.lld"))?;
+        let name = file.file_name().into_string().ok().filter(|it| it.starts_with("llc"))?;
         let metadata = fs::metadata(file.path()).ok()?;
         Some(format!("{name} {} {:?}", metadata.len(), metadata.modified().ok()?))
     };

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use waveport::pipeline::{IMAGE_SYMBOL, lds_pool};
+use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL};
 use waveport_object::read_target;
 
 use super::api::{self, Handle, INCOMPATIBLE_ARGUMENTS, INVALID_CODE_OBJECT, SUCCESS, Status};
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn load(
     // SAFETY: the caller's own arguments.
     or_failure(|| unsafe {
         if LACKS_IMPORTS.get() {
-            for symbol in [IMAGE_SYMBOL, lds_pool::SYMBOL] {
+            for symbol in [IMAGE_SYMBOL, LDS_POOL_SYMBOL] {
                 api::define_variable(executable, agent, CString::new(symbol)?.as_ptr(), 1 << 12);
             }
         }

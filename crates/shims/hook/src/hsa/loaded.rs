@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
-use waveport::pipeline::{IMAGE_SYMBOL, image_start, lds_pool};
+use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL, image_start};
 use waveport_object::{CodeObject, Kernel};
 
 use super::api::{self, Handle, check};
@@ -123,7 +123,7 @@ impl Loaded {
         let kernel = CodeObject::parse(&bytes)?.kernels().first().cloned().context("it has no kernel")?;
         let mut imports = vec![(IMAGE_SYMBOL, self.delta.wrapping_add(image_start(self.foreign.object()?)))];
         if lds == Lds::InMemory {
-            imports.push((lds_pool::SYMBOL, pool::address(self.agent)?));
+            imports.push((LDS_POOL_SYMBOL, pool::address(self.agent)?));
         }
         let (mut executable, mut reader, mut loaded) = (0, 0, 0);
         // SAFETY: every handle comes from the call before it, and the bytes are kept as long as the executable.

@@ -1,0 +1,1 @@
+//! Checks machine code against the hazards and errata of its processor.
