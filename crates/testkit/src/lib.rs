@@ -15,6 +15,7 @@ mod assemble;
 mod compile;
 pub mod corpus;
 mod generations;
+pub mod mir;
 mod run;
 mod tool;
 mod translate;
