@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._results import (
@@ -67,14 +67,22 @@ def translate(
     keep_going: bool = False,
     cache: bool = True,
     verify: bool = True,
+    engine: Literal["auto", "transcode", "llvm"] | None = None,
 ) -> Translation:
     """Translates all kernels, or the named ones. With `keep_going`, only the refusal of every kernel raises.
 
-    Each kernel is compared briefly with its source, unless `verify` is false.
+    Each kernel is compared briefly with its source, unless `verify` is false. The default `engine` is the one that
+    `WAVEPORT_ENGINE` names, or else `auto`: the transcoder, and LLVM for the kernels that it declines.
     """
     switches = bool(keep_going), bool(cache), bool(verify)
-    objects, modes, refusals = _native.translate(_file(file), to, from_, _names(kernels), *switches)
-    return Translation(objects, dict(modes), [refusal(entry) for entry in refusals])
+    objects, done, refusals, declined = _native.translate(_file(file), to, from_, _names(kernels), *switches, engine)
+    return Translation(
+        objects,
+        modes={name: mode for name, mode, _ in done},
+        refusals=[refusal(entry) for entry in refusals],
+        engines={name: used for name, _, used in done},
+        declined=[refusal(entry) for entry in declined],
+    )
 
 
 def rewrite(

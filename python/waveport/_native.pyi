@@ -7,8 +7,16 @@ _File: TypeAlias = _Path | bytes | bytearray
 
 def inspect(file: _File, arch: str | None, /) -> list[dict[str, Any]]: ...
 def translate(
-    file: _File, to: str, from_: str | None, kernels: Sequence[str], keep_going: bool, cache: bool, check: bool, /
-) -> tuple[dict[str, bytes], list[tuple[str, str]], list[dict[str, Any]]]: ...
+    file: _File,
+    to: str,
+    from_: str | None,
+    kernels: Sequence[str],
+    keep_going: bool,
+    cache: bool,
+    check: bool,
+    engine: str | None,
+    /,
+) -> tuple[dict[str, bytes], list[tuple[str, str, str]], list[dict[str, Any]], list[dict[str, Any]]]: ...
 def rewrite(
     file: _File, from_: str | None, to: str | None, entry_trampolines: bool, strict: bool, /
 ) -> tuple[dict[str, bytes], dict[str, int]]: ...

@@ -114,6 +114,10 @@ class Translation(Output):
     modes: dict[str, str]
     """For each kernel that was translated, how its waves share the target's."""
     refusals: list[Refusal]
+    engines: dict[str, str]
+    """For each kernel that was translated, what made its code: `native`, `retag`, `transcode` or `llvm`."""
+    declined: list[Refusal]
+    """Why the transcoder did not take a kernel, for each one that it was given and did not take."""
 
 
 @dataclass(frozen=True)

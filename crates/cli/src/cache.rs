@@ -8,7 +8,7 @@ use waveport::translate::Route;
 use waveport::{Input, TargetId};
 use waveport_process::messages::count;
 
-use crate::options::{Check, Ray};
+use crate::options::{Check, EngineChoice, Ray};
 use crate::output;
 use crate::progress::with_bar;
 
@@ -37,6 +37,8 @@ enum Action {
         #[arg(long, value_name = "GFX")]
         from: Option<TargetId>,
         #[command(flatten)]
+        choice: EngineChoice,
+        #[command(flatten)]
         check: Check,
         #[command(flatten)]
         cluster: Ray,
@@ -51,8 +53,9 @@ pub fn run(args: Args) -> Result<()> {
         Action::Show => cache.usage(),
         Action::Prune => cache.prune(cache.limit()),
         Action::Clear => cache.prune(0),
-        Action::Warm { file, to, from, check, cluster } => {
-            return warm(&cache, &Input::open(file)?, WarmOptions { target: to, from, check: check.is_on() }, &cluster);
+        Action::Warm { file, to, from, choice, check, cluster } => {
+            let options = WarmOptions { target: to, from, check: check.is_on(), engine: choice.get()? };
+            return warm(&cache, &Input::open(file)?, options, &cluster);
         }
     };
     let summary = describe(&cache, usage.with_context(unusable)?);

@@ -10,7 +10,7 @@ pub fn run() -> Result<()> {
     output::print(|out| {
         for (subject, finding) in &findings {
             match finding {
-                Ok(found) => writeln!(out, "ok       {subject:10} {found}")?,
+                Ok(found) => writeln!(out, "ok       {subject:10} {}", found.replace('\n', &format!("\n{:20}", "")))?,
                 Err(error) => {
                     writeln!(out, "problem  {subject:10} {error}")?;
                     if let Some(help) = &error.help {

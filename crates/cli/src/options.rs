@@ -3,9 +3,10 @@
 use std::env;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use waveport::pipeline::checks_by_default;
 use waveport::split::{Translation, translation_to};
-use waveport::{TargetId, Workers};
+use waveport::{Engine, TargetId, Workers};
 use waveport_install::RuntimeParts;
 
 #[derive(clap::Args)]
@@ -39,17 +40,34 @@ impl Check {
 
 #[derive(clap::Args)]
 #[group(skip)]
+pub struct EngineChoice {
+    /// What translates the kernels; auto is the transcoder, then LLVM [default: WAVEPORT_ENGINE, or auto]
+    #[arg(long, ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(Engine::ALL.map(Engine::name)).try_map(|it| it.parse::<Engine>()))]
+    pub engine: Option<Engine>,
+}
+
+impl EngineChoice {
+    pub fn get(&self) -> Result<Engine> {
+        Ok(Engine::or_from_environment(self.engine)?)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
 pub struct TranslateTo {
     /// Also make code for these processors, where a binary has none
     #[arg(long, value_name = "GFX", num_args = 1.., value_delimiter = ',')]
     translate_to: Vec<TargetId>,
     #[command(flatten)]
+    choice: EngineChoice,
+    #[command(flatten)]
     check: Check,
 }
 
 impl TranslateTo {
-    pub fn translation(self) -> Option<Translation> {
-        translation_to(self.translate_to, self.check.is_on())
+    pub fn translation(self) -> Result<Option<Translation>> {
+        Ok(translation_to(self.translate_to, self.choice.get()?, self.check.is_on()))
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use waveport::TargetId;
 use waveport_install::launcher::{self, Options};
 
-use crate::options::Check;
+use crate::options::{Check, EngineChoice};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,14 +24,16 @@ pub struct Args {
     #[arg(long)]
     report: bool,
     #[command(flatten)]
+    choice: EngineChoice,
+    #[command(flatten)]
     check: Check,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
-pub fn run(Args { virtual_gpus, presented, source_lds, report, check, command }: Args) -> Result<()> {
-    let options = Options { virtual_gpus, presented, source_lds, report, check: check.is_on() };
+pub fn run(Args { virtual_gpus, presented, source_lds, report, choice, check, command }: Args) -> Result<()> {
+    let options = Options { virtual_gpus, presented, source_lds, report, engine: choice.engine, check: check.is_on() };
     let error = launcher::command(&command[0], &options)?.args(&command[1..]).exec();
     Err(error).with_context(|| format!("cannot run {}", command[0].display()))
 }

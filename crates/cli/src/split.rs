@@ -63,7 +63,7 @@ pub fn run(args: Args) -> Result<()> {
         output: args.output_dir,
         databases: args.split_databases,
         targets: args.gpu_targets,
-        translation: args.translate.translation(),
+        translation: args.translate.translation()?,
     };
     for artifact in &artifacts {
         let title = printable(&artifact.name);

@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Result<()> {
         unpacked: args.output_format == "directory",
         variant_label: args.generate_variant_wheel.then_some(args.variant_label),
         scratch: args.tmp_dir,
-        translation: args.translate.translation(),
+        translation: args.translate.translation()?,
     };
     let threads = rayon::ThreadPoolBuilder::new().num_threads(args.jobs.unwrap_or(0)).build()?;
     let (wheels, report) = threads.install(|| wheel::split(&args.input, &options)).map_err(Error::from)?;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use waveport::translate::{Mode, Options, Report, Route};
+use waveport::translate::{Options, Outcome, Report, Route};
 use waveport::{ErrorKind, Input, Refusal, TargetId};
 use waveport_process::messages::count;
 
-use crate::options::{Check, Ray};
+use crate::options::{Check, EngineChoice, Ray};
 use crate::progress::with_bar;
 use crate::{output, verify};
 
@@ -28,7 +28,9 @@ pub struct Args {
     /// Only this kernel, by symbol or demangled name; may be repeated
     #[arg(long = "kernel", value_name = "NAME")]
     kernels: Vec<String>,
-    /// Let the two source waves in each target wave take turns even where they need not
+    #[command(flatten)]
+    choice: EngineChoice,
+    /// Let the two source waves in each target wave take turns even where they need not; implies `--engine llvm`
     #[arg(long, value_enum, ignore_case = true)]
     mode: Option<ForcedMode>,
     /// If some kernels are refused, still write the others
@@ -48,7 +50,7 @@ pub struct Args {
     /// Show the time that each phase took
     #[arg(long, conflicts_with = "ray")]
     time: bool,
-    /// Leave the LLVM IR and the other intermediate files in this folder
+    /// Leave the LLVM IR and the other intermediate files in this folder; implies `--engine llvm`
     #[arg(long, value_name = "DIR", conflicts_with = "ray")]
     keep_files: Option<PathBuf>,
     #[command(flatten)]
@@ -67,6 +69,7 @@ pub fn run(args: Args) -> Result<()> {
         from: args.from,
         kernels: args.kernels,
         output: Some(args.output.clone()),
+        engine: args.choice.engine,
         keep_going: args.keep_going,
         check: args.check.is_on(),
         verify: args.verify,
@@ -77,8 +80,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let report = match with_bar(|progress| waveport::translate(&input, &options, &workers, progress)) {
         Err(error) if args.json && error.kind == ErrorKind::Refused => {
-            let kernels =
-                error.refusals.iter().map(|it| kernel_json(it.kernel.as_deref().unwrap_or_default(), Err(it)));
+            let kernels = error.refusals.iter().map(untried_kernel_json);
             output::print_json(&json!({ "kernels": Vec::from_iter(kernels) }))?;
             return Err(error.into());
         }
@@ -104,17 +106,31 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn report_json(report: &Report) -> Value {
-    let kernels = report.kernels.iter().map(|outcome| kernel_json(&outcome.name, outcome.result.as_ref()));
+    let kernels = report.kernels.iter().map(kernel_json);
     let mut document = json!({ "kernels": Vec::from_iter(kernels) });
     report.verification.iter().for_each(|verification| document["verification"] = verify::json(verification));
     document
 }
 
-fn kernel_json(name: &str, result: Result<&Mode, &Refusal>) -> Value {
+fn kernel_json(Outcome { name, result, method, declined }: &Outcome) -> Value {
     json!({
         "name": name,
         "status": if result.is_ok() { "translated" } else { "refused" },
-        "mode": result.ok().map(|mode| mode.name()),
-        "reason": result.err().map(ToString::to_string),
+        "mode": result.as_ref().ok().map(|mode| mode.name()),
+        "reason": result.as_ref().err().map(ToString::to_string),
+        "engine": method.name(),
+        "declined": declined.as_ref().map(ToString::to_string),
+    })
+}
+
+/// For a kernel that was refused with its whole code object.
+fn untried_kernel_json(refusal: &Refusal) -> Value {
+    json!({
+        "name": refusal.kernel,
+        "status": "refused",
+        "mode": null,
+        "reason": refusal.to_string(),
+        "engine": null,
+        "declined": null,
     })
 }

@@ -102,10 +102,8 @@ fn a_small_wheel_that_claims_to_be_huge_is_not_unpacked() {
 #[test]
 fn an_llvm_that_does_not_end_is_stopped() {
     let folder = Folder::with("in", &kernel(""));
-    for name in ["llc", "ld.lld"] {
-        folder.write(name, b"#!/bin/sh\necho 'LLVM version 22.1.0'; [ $1 = --version ] || exec sleep 600\n");
-        fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o755)).unwrap();
-    }
+    folder.write("llc", b"#!/bin/sh\necho 'LLVM version 22.1.0'; [ $1 = --version ] || exec sleep 600\n");
+    fs::set_permissions(folder.path("llc"), fs::Permissions::from_mode(0o755)).unwrap();
     for (seconds, words) in [(" 1\r", "llc was stopped after 1 s; set WAVEPORT_LLVM_SECONDS"), ("1m", "not `1m`")] {
         let mut translate = folder.command("translate in --to gfx942 --no-cache -o out");
         let output = translate.env("WAVEPORT_LLVM", folder.path("")).env("WAVEPORT_LLVM_SECONDS", seconds).output();

@@ -12,20 +12,17 @@ use inspect_support::Folder;
 use waveport_target::Processor;
 use waveport_testkit::compile_c;
 
-/// Stands in for an LLVM program that takes long. It tells its process id through a FIFO.
+/// Stands in for an `llc` that takes long. It tells its process id through a FIFO.
 const SLOW: &str = "#!/bin/sh\n[ \"$1\" = --version ] && exec llc-22 --version\necho $$ > started\nexec sleep 600\n";
 
 #[test]
 fn a_signal_leaves_no_llvm_program_and_no_file() {
     let source = compile_c("KERNEL void k(u32 *p) { p[GLOBAL_X] += 1; }", Processor::GFX1100, &[]);
     // A terminal's Ctrl-C reaches the whole process group.
-    for (slow, signal, group) in [("llc", 2, "-"), ("llc", 15, ""), ("ld.lld", 15, "")] {
+    for (signal, group) in [(2, "-"), (15, "")] {
         let folder = Folder::with("in", &source);
-        for tool in ["llc", "ld.lld"] {
-            let script = if tool == slow { SLOW.into() } else { format!("#!/bin/sh\nexec {tool}-22 \"$@\"\n") };
-            folder.write(&format!("tools/{tool}"), script.as_bytes());
-            fs::set_permissions(folder.path("tools").join(tool), fs::Permissions::from_mode(0o755)).unwrap();
-        }
+        folder.write("tools/llc", SLOW.as_bytes());
+        fs::set_permissions(folder.path("tools/llc"), fs::Permissions::from_mode(0o755)).unwrap();
         let shell = |line: &str| {
             assert!(Command::new("sh").args(["-c", line]).current_dir(folder.path(".")).status().unwrap().success());
         };
@@ -43,7 +40,7 @@ fn a_signal_leaves_no_llvm_program_and_no_file() {
             tool
         });
         assert_eq!(translation.wait().unwrap().signal(), Some(signal));
-        assert!(!Path::new("/proc").join(sender.join().unwrap().trim()).exists(), "{slow} still runs");
+        assert!(!Path::new("/proc").join(sender.join().unwrap().trim()).exists(), "llc still runs");
         assert_eq!([folder.list("out"), folder.list("tmp")].concat(), [""; 0]);
     }
 }

@@ -91,7 +91,10 @@ fn json_gives_each_kernels_mode() {
     let folder = Folder::with("in", &gfx1250(&[ADD]));
     for (flag, mode) in [("--no-cache", "packed"), ("--mode=interleaved", "interleaved")] {
         let report: Value = serde_json::from_str(&folder.succeed(&format!("{TRANSLATE} --json {flag}"))).unwrap();
-        assert_eq!(report, json!({"kernels": [{"name": "add", "status": "translated", "mode": mode, "reason": null}]}));
+        let kernel = json!({
+            "name": "add", "status": "translated", "mode": mode, "reason": null, "engine": "llvm", "declined": null
+        });
+        assert_eq!(report, json!({ "kernels": [kernel] }));
         assert_eq!(run(&folder.read("out"), "add"), [6, 7]);
     }
 }
@@ -152,9 +155,9 @@ fn a_pair_without_a_translation_is_refused() {
 /// Translates with a script in place of `llc`, if there is one. Returns the message of the failure.
 fn fail_with_llc(script: Option<&str>) -> String {
     let folder = Folder::with("in", &gfx1250(&[ADD]));
-    for (name, script) in ["llc", "ld.lld"].into_iter().zip(script.into_iter().cycle()) {
-        fs::write(folder.path(name), format!("#!/bin/sh\n{script}\n")).unwrap();
-        fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    if let Some(script) = script {
+        fs::write(folder.path("llc"), format!("#!/bin/sh\n{script}\n")).unwrap();
+        fs::set_permissions(folder.path("llc"), fs::Permissions::from_mode(0o755)).unwrap();
     }
     let output =
         folder.command(&format!("{TRANSLATE} --no-cache")).env("WAVEPORT_LLVM", folder.path(".")).output().unwrap();
@@ -164,7 +167,7 @@ fn fail_with_llc(script: Option<&str>) -> String {
 
 #[test]
 fn a_missing_old_or_broken_llvm_gets_status_1() {
-    assert_mentions(&fail_with_llc(None), &["LLVM 22 or later", "not found", "apt-get install llvm-22 lld-22"]);
+    assert_mentions(&fail_with_llc(None), &["LLVM 22 or later", "not found", "apt-get install llvm-22"]);
     assert_mentions(&fail_with_llc(Some("echo 'LLVM version 19.1.7'")), &["is from LLVM 19", "apt-get install"]);
     let broken = "echo 'LLVM version 22.1.0'; [ $1 = --version ] || { echo 'no such target' >&2; exit 1; }";
     assert_mentions(&fail_with_llc(Some(broken)), &["llc failed: no such target"]);

@@ -74,10 +74,7 @@ fn a_wrong_translation_is_not_written() {
     let folder = Folder::with("in", &kernels(Processor::GFX1250, 123_456));
     // This `llc` changes a constant before it compiles.
     folder.write("tools/llc", b"#!/bin/sh\nsed s/123456/123457/ | llc-22 \"$@\"\n");
-    folder.write("tools/ld.lld", b"#!/bin/sh\nexec ld.lld-22 \"$@\"\n");
-    for tool in ["tools/llc", "tools/ld.lld"] {
-        fs::set_permissions(folder.path(tool), fs::Permissions::from_mode(0o755)).unwrap();
-    }
+    fs::set_permissions(folder.path("tools/llc"), fs::Permissions::from_mode(0o755)).unwrap();
     let mut translate = folder.command("translate in --to gfx942 -o out --no-cache --verify");
     let output = translate.env("WAVEPORT_LLVM", folder.path("tools")).output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();

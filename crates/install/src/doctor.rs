@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::PathBuf;
 
 use waveport::pipeline::{Llvm, route};
-use waveport::{Error, Result, cache};
+use waveport::{Engine, Error, Result, cache};
 use waveport_target::{Processor, installed_gpus};
 
 use crate::libraries::{self, INTERCEPT, VIRTUAL_GPU};
@@ -46,9 +46,17 @@ fn rocm() -> Result<String> {
     Ok(runtime.ok_or_else(missing)?.display().to_string())
 }
 
+/// A missing LLVM is a problem only if it is the chosen engine.
 fn llvm() -> Result<String> {
-    let llvm = Llvm::find()?;
-    Ok(llvm.program().display().to_string())
+    match (Llvm::find(), Engine::from_environment()?) {
+        (Ok(llvm), _) => Ok(llvm.program().display().to_string()),
+        (Err(error), Engine::Llvm) => Err(error.into()),
+        (Err(error), _) => Ok(format!(
+            "none that is new enough; the transcoder needs none within gfx9, or within gfx10.1 to gfx12.0\n\
+             for other pairs and for kernels that it declines: {}",
+            error.help().unwrap_or_else(|| error.to_string())
+        )),
+    }
 }
 
 fn own_libraries() -> Result<String> {

@@ -10,8 +10,8 @@ use std::{env, io};
 use anyhow::{Context, Result};
 use rustix::fs::MemfdFlags;
 use rustix::io::FdFlags;
-use waveport::Error;
 use waveport::pipeline::route;
+use waveport::{Engine, Error};
 use waveport_target::{Processor, TargetId, installed_gpus};
 
 use crate::libraries::{self, INTERCEPT, STEPPING, VIRTUAL_GPU};
@@ -33,6 +33,8 @@ pub struct Options {
     pub source_lds: bool,
     /// Lists at exit what became of each kernel.
     pub report: bool,
+    /// The default is the one that `WAVEPORT_ENGINE` names.
+    pub engine: Option<Engine>,
     /// Whether each translation is compared with its source.
     pub check: bool,
 }
@@ -51,6 +53,11 @@ pub fn command(program: &OsStr, options: &Options) -> Result<Command, Error> {
     }
     if options.report {
         program.env("WAVEPORT_REPORT", "1");
+    }
+    match options.engine {
+        Some(engine) => _ = program.env(Engine::VARIABLE, engine.name()),
+        // A wrong name is reported now, and not at the first launch.
+        None => _ = Engine::from_environment()?,
     }
     if !options.check {
         program.env("WAVEPORT_NO_VERIFY", "1");

@@ -12,12 +12,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use waveport::emulate::Argument;
 use waveport::split::{Compression, artifact, wheel};
+use waveport::translate::Outcome;
 use waveport::{Error, Workers};
 
 use convert::{File, detached, named_bytes, number, optional, parse, sizes, to_python};
 
 type Object<'py> = Bound<'py, PyAny>;
-type Modes = Vec<(String, &'static str)>;
+/// Each translated kernel's symbol, mode and engine.
+type Kernels = Vec<(String, &'static str, &'static str)>;
 type Objects<'py> = BTreeMap<String, Bound<'py, PyBytes>>;
 
 #[pyfunction]
@@ -26,7 +28,7 @@ fn inspect(py: Python<'_>, file: File, arch: Option<String>) -> PyResult<Object<
     to_python(py, &reports)
 }
 
-/// Returns the objects, each translated kernel's mode, and the refusals.
+/// Returns the objects, the translated kernels, the refusals, and why the transcoder declined kernels.
 #[pyfunction]
 fn translate(
     py: Python<'_>,
@@ -37,19 +39,23 @@ fn translate(
     keep_going: bool,
     use_cache: bool,
     check: bool,
-) -> PyResult<(Objects<'_>, Modes, Object<'_>)> {
+    engine: Option<String>,
+) -> PyResult<(Objects<'_>, Kernels, Object<'_>, Object<'_>)> {
     let report = detached(py, || {
         let defaults = waveport::translate::Options::new(parse(&to)?);
-        let (from, check) = (optional(from)?, check && defaults.check);
-        let options = waveport::translate::Options { from, kernels, keep_going, use_cache, check, ..defaults };
+        let (from, engine, check) = (optional(from)?, optional(engine)?, check && defaults.check);
+        let options = waveport::translate::Options { from, kernels, engine, keep_going, use_cache, check, ..defaults };
         let report = waveport::translate(&file.open()?, &options, &Workers::threads(), &|_| {})?;
         if !report.has_output {
             report.check_refusals()?;
         }
         Ok(report)
     })?;
-    let modes = report.kernels.iter().filter_map(|it| Some((it.name.clone(), it.result.as_ref().ok()?.name())));
-    Ok((named_bytes(py, &report.objects), modes.collect(), to_python(py, &Vec::from_iter(report.refusals()))?))
+    let translated = |it: &Outcome| Some((it.name.clone(), it.result.as_ref().ok()?.name(), it.method.name()));
+    let kernels = report.kernels.iter().filter_map(translated).collect();
+    let refusals = to_python(py, &Vec::from_iter(report.refusals()))?;
+    let declined = to_python(py, &Vec::from_iter(report.kernels.iter().filter_map(|it| it.declined.as_ref())))?;
+    Ok((named_bytes(py, &report.objects), kernels, refusals, declined))
 }
 
 /// Returns the objects, and the number of sites of each family.

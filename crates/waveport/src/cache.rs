@@ -9,7 +9,7 @@ use waveport_translate::{Route, best_source, route};
 
 use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::pipeline::{CacheUse, ObjectMemo, Pipeline, Request, TranslationCache, Workers, explain};
+use crate::pipeline::{CacheUse, Engine, ObjectMemo, Pipeline, Request, TranslationCache, Workers, explain};
 use crate::progress::{Meter, OnProgress};
 use crate::translate::{failure, refuse};
 
@@ -27,6 +27,8 @@ pub struct WarmOptions {
     pub from: Option<TargetId>,
     /// Whether each kernel is compared with its source. The hook must have the same setting to find the entries.
     pub check: bool,
+    /// The hook must have the same one to find the entries.
+    pub engine: Engine,
 }
 
 #[derive(Debug)]
@@ -48,7 +50,7 @@ pub fn warm(
     workers: &Workers,
     progress: OnProgress<'_>,
 ) -> Result<Warmed> {
-    let (WarmOptions { target, from, check }, path) = (options, input.path().display());
+    let (WarmOptions { target, from, check, engine }, path) = (options, input.path().display());
     let sources = Vec::from_iter(input.target_ids()?.into_iter().filter(|it| from.is_none_or(|from| from.matches(it))));
     let no_source = || Error::refused(format_args!("{path} has no such code as can be translated for {target}"));
     let (from, route) =
@@ -60,8 +62,10 @@ pub fn warm(
     let parsed: Vec<_> = objects.iter().map(|object| object.parse()).collect::<anyhow::Result<_>>()?;
     let requests = Vec::from_iter(parsed.iter().flat_map(|object| {
         let memo = Arc::<ObjectMemo>::default();
-        let request =
-            move |kernel| Request { check, ..Request::at_launch(object, memo.clone(), kernel, target.processor) };
+        let request = move |kernel| Request {
+            check,
+            ..Request::at_launch(object, memo.clone(), kernel, target.processor, engine)
+        };
         object.kernels().iter().map(request)
     }));
 

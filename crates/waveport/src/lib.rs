@@ -66,7 +66,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use extract::extract;
 pub use input::Input;
 pub use inspect::inspect;
-pub use pipeline::Workers;
+pub use pipeline::{Engine, Workers};
 pub use progress::{OnProgress, Progress};
 pub use rewrite::rewrite;
 pub use translate::translate;

@@ -14,11 +14,11 @@ use waveport_translate::{Route, best_source, without_body};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::output::OutputFile;
-use crate::pipeline::{Pipeline, Request, TranslationCache, Workers};
+use crate::pipeline::{Engine, Pipeline, Request, TranslationCache, Workers};
 
 /// The option that makes a split add code for these processors. `check` compares each kernel with its source.
-pub fn translation_to(targets: Vec<TargetId>, check: bool) -> Option<Translation> {
-    let translator = Arc::new(WholeObjects { workers: Workers::threads(), check });
+pub fn translation_to(targets: Vec<TargetId>, engine: Engine, check: bool) -> Option<Translation> {
+    let translator = Arc::new(WholeObjects { workers: Workers::threads(), engine, check });
     (!targets.is_empty()).then_some(Translation { targets, translator })
 }
 
@@ -32,6 +32,7 @@ pub fn unsplit(binary: &Path, output: &Path) -> Result<Vec<String>> {
 
 struct WholeObjects {
     workers: Workers,
+    engine: Engine,
     check: bool,
 }
 
@@ -43,7 +44,8 @@ impl Translator for WholeObjects {
     fn translate(&self, object: &[u8], target: TargetId) -> Result<Vec<u8>, Problem> {
         let invalid = |error: waveport_object::Error| Problem::Invalid(error.to_string());
         let object = CodeObject::parse(object).map_err(invalid)?;
-        let (from, request) = (object.target(), Request { check: self.check, ..Request::new(&object, target) });
+        let (from, request) =
+            (object.target(), Request { check: self.check, ..Request::new(&object, target, self.engine) });
         if let Some(stub) = without_body(&object, &request.kernels).first() {
             let name = short_name(&stub.name);
             let cause = format!("`{name}` has no body in the {from} code, so the host picks kernels by the GPU's name");

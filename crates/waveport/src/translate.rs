@@ -11,15 +11,15 @@ use waveport_object::Refusal;
 use waveport_process::messages::count;
 use waveport_target::{Processor, TargetId};
 pub use waveport_translate::{Mode, Route};
-use waveport_translate::{Timings, best_source, check_pair, route, weight};
+use waveport_translate::{Timings, best_source, check_pair, weight};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::{Input, Object, SelectedBundle};
 use crate::output::{Destination, NamedObject};
-pub use crate::pipeline::Outcome;
 use crate::pipeline::{
-    Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check,
+    Engine, Pipeline, Request, TranslationCache, Workers, checks_by_default, describe_refusal, has_failed_check,
 };
+pub use crate::pipeline::{Method, Outcome};
 use crate::progress::{Meter, OnProgress};
 use crate::selection::{Selection, check_found};
 use crate::verify::{self, Verification};
@@ -36,10 +36,12 @@ pub struct Options {
     pub kernels: Vec<String>,
     /// The code object to write, or the folder for them if the input is not itself one. Without it they are returned.
     pub output: Option<PathBuf>,
+    /// The default is the one that `WAVEPORT_ENGINE` names. `always_interleave` and `keep_files_in` imply LLVM.
+    pub engine: Option<Engine>,
     /// If some kernels are refused, still gives the others.
     pub keep_going: bool,
-    /// Compares each kernel briefly with its source. One that differs is compiled again without optimisation, or
-    /// refused.
+    /// Compares each kernel briefly with its source. One that differs goes from the transcoder to LLVM, then to LLVM
+    /// without optimisation, and is then refused.
     pub check: bool,
     /// Also compares them at length, as [`verify`](crate::verify()) does, and gives no output if one differs.
     pub verify: bool,
@@ -57,12 +59,23 @@ impl Options {
             from: None,
             kernels: Vec::new(),
             output: None,
+            engine: None,
             keep_going: false,
             check: checks_by_default(),
             verify: false,
             use_cache: true,
             always_interleave: false,
             keep_files_in: None,
+        }
+    }
+
+    fn chosen_engine(&self) -> Result<Engine> {
+        match (self.engine, self.always_interleave || self.keep_files_in.is_some()) {
+            (Some(Engine::Transcode), true) => Err(Error::usage(
+                "`--mode interleaved` and `--keep-files` need LLVM, so the engine cannot be `transcode`",
+            )),
+            (_, true) => Ok(Engine::Llvm),
+            (chosen, false) => Engine::or_from_environment(chosen),
         }
     }
 }
@@ -89,11 +102,11 @@ struct Part<'a> {
     bundle: SelectedBundle<'a>,
     kernels: Vec<String>,
     weight: u64,
-    route: Option<Route>,
 }
 
 /// A refused kernel is part of the report. An error of the kind [`ErrorKind::Refused`] means that all were refused.
 pub fn translate(input: &Input, options: &Options, workers: &Workers, progress: OnProgress<'_>) -> Result<Report> {
+    let engine = options.chosen_engine()?;
     let (target, present) = (options.target, input.target_ids()?);
     let best = best_source(target, &present).or(present.iter().copied().max());
     let from = options.from.or(best).unwrap_or(target);
@@ -112,7 +125,7 @@ pub fn translate(input: &Input, options: &Options, workers: &Workers, progress: 
         (Meter::start("translating", parts.iter().map(|it| it.weight).sum(), progress), Timings::new());
     let pipeline =
         Pipeline { workers, cache: &cache, keep_files_in, timings: &timings, progress: &|done| meter.advance(done) };
-    let translate_object = |object: &Object<'_>| translate_object(object, options, &pipeline, &destination);
+    let translate_object = |object: &Object<'_>| translate_object(object, options, engine, &pipeline, &destination);
     let results =
         workers.map(&parts, |part| workers.map(&part.bundle.open()?, translate_object)).map_err(refuse_all)?;
     let (kernels, verdicts): (Vec<_>, Vec<_>) = results.into_iter().flatten().unzip();
@@ -125,20 +138,20 @@ pub fn translate(input: &Input, options: &Options, workers: &Workers, progress: 
         .filter(|verification| is_wanted || verification.found_difference());
     let has_output = is_wanted && !verification.as_ref().is_some_and(Verification::found_difference);
     let objects = if has_output { destination.commit()? } else { Vec::new() };
-    let route = parts.iter().filter_map(|part| part.route).max().unwrap_or(Route::Translate);
+    let route = kernels.iter().map(|outcome| outcome.method.route()).max();
+    let route = route.or_else(|| waveport_translate::route(from, target)).unwrap_or(Route::Translate);
     Ok(Report { from, target, route, kernels, has_output, objects, verification, timings: timings.phases().collect() })
 }
 
 fn survey<'a>(input: &'a Input, from: TargetId, options: &Options) -> anyhow::Result<Vec<Part<'a>>> {
     let surveyed = input.bundles(Some(from))?.into_par_iter().map(|bundle| {
         let (objects, mut absences) = (bundle.open()?, Vec::new());
-        let mut part = Part { bundle, kernels: Vec::new(), weight: 0, route: None };
+        let mut part = Part { bundle, kernels: Vec::new(), weight: 0 };
         for object in &objects {
             let code = object.parse()?;
             let (selection, absent) = Selection::new(object, &code, &options.kernels)?;
             part.kernels.extend(selection.kernels.iter().map(|kernel| kernel.name.clone()));
             part.weight += selection.kernels.iter().copied().map(weight).sum::<u64>();
-            part.route = part.route.max(route(code.target(), options.target));
             absences.push(absent);
         }
         Ok((part, absences))
@@ -154,6 +167,7 @@ fn survey<'a>(input: &'a Input, from: TargetId, options: &Options) -> anyhow::Re
 fn translate_object(
     object: &Object<'_>,
     options: &Options,
+    engine: Engine,
     pipeline: &Pipeline<'_>,
     destination: &Destination,
 ) -> Result<(Vec<Outcome>, Vec<verify::Report>)> {
@@ -163,24 +177,28 @@ fn translate_object(
         return Ok(<_>::default());
     }
     let Options { target, always_interleave, check, .. } = *options;
-    let request = Request { kernels: selection.kernels, always_interleave, check, ..Request::new(&code, target) };
+    let request =
+        Request { kernels: selection.kernels, always_interleave, check, ..Request::new(&code, target, engine) };
     let run = |request: &Request<'_>| pipeline.run(request).map_err(|error| failure(&object.origin, error));
     let translated = run(&request)?;
     let mut verdicts = Vec::new();
     if options.verify {
-        let kernels_that = |is_picked: fn(&Outcome) -> bool| {
+        let kernels_that = |is_picked: &dyn Fn(&Outcome) -> bool| {
             let outcomes = request.kernels.iter().zip(&translated.kernels);
             Vec::from_iter(outcomes.filter(|(_, outcome)| is_picked(outcome)).map(|(&kernel, _)| kernel))
         };
         let compare = |output: &[u8], kernels: &[_]| {
             pipeline.workers.run(usize::MAX, || verify::output(&code, output, kernels, <_>::default(), &|_| {}))
         };
-        verdicts = compare(&translated.bytes, &kernels_that(|outcome| outcome.result.is_ok()))?;
+        verdicts = compare(&translated.bytes, &kernels_that(&|outcome| outcome.result.is_ok()))?;
         // A kernel that the quick check has stopped gets the full comparison and its report too.
-        let kernels = kernels_that(has_failed_check);
-        if !kernels.is_empty() {
-            let unchecked = Request { kernels, always_interleave, check: false, ..Request::new(&code, target) };
-            verdicts.extend(compare(&run(&unchecked)?.bytes, &unchecked.kernels)?);
+        for (method, engine) in [(Method::Transcode, Engine::Transcode), (Method::Llvm, Engine::Llvm)] {
+            let kernels = kernels_that(&|outcome| outcome.method == method && has_failed_check(outcome));
+            if !kernels.is_empty() {
+                let unchecked =
+                    Request { kernels, always_interleave, check: false, ..Request::new(&code, target, engine) };
+                verdicts.extend(compare(&run(&unchecked)?.bytes, &unchecked.kernels)?);
+            }
         }
     }
     destination.put(object.file_name_for(&target.to_string()), translated.bytes)?;

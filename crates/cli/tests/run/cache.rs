@@ -71,18 +71,17 @@ fn an_unusable_cache_does_not_fail_a_run() {
 #[test]
 fn translate_runs_llvm_again_only_if_something_that_shapes_the_output_has_changed() {
     let site = Site::with_hsa_program();
-    let install = |program: &str, version: &str| {
-        let script = format!("#!/bin/sh\necho >>calls # {version}\nexec {program}-22 \"$@\"\n");
-        fs::write(site.path(program), script).unwrap();
-        fs::set_permissions(site.path(program), PermissionsExt::from_mode(0o755)).unwrap();
+    let install = |version: &str| {
+        let script = format!("#!/bin/sh\necho >>calls # {version}\nexec llc-22 \"$@\"\n");
+        fs::write(site.path("llc"), script).unwrap();
+        fs::set_permissions(site.path("llc"), PermissionsExt::from_mode(0o755)).unwrap();
     };
     let runs_llvm = |flags: &str| {
         let words = format!("translate kernel -o out {flags}");
         Ran::of(site.waveport(words.split(' ')).env("WAVEPORT_LLVM", site.path(""))).ends_with(0);
         fs::remove_file(site.path("calls")).is_ok()
     };
-    install("llc", "old");
-    install("ld.lld", "old");
+    install("old");
     assert!(runs_llvm("--to gfx942"));
     let first = fs::read(site.path("out")).unwrap();
     assert!(!runs_llvm("--to gfx942"));
@@ -90,7 +89,7 @@ fn translate_runs_llvm_again_only_if_something_that_shapes_the_output_has_change
     for flags in ["--to gfx942 --no-cache", "--to gfx950", "--to gfx942:xnack-", "--to gfx942 --mode interleaved"] {
         assert!(runs_llvm(flags), "{flags}");
     }
-    install("llc", "updated");
+    install("updated");
     assert!(runs_llvm("--to gfx942"));
     site.build_code_object("fault", "gfx1250", "kernel");
     assert!(runs_llvm("--to gfx942"));

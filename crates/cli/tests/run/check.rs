@@ -28,16 +28,13 @@ const ARITHMETIC: &str = "s/= add i32/= sub i32/; s/= mul i32/= and i32/";
 /// Makes the site's `llvm/` hold an LLVM that edits its input with this `sed` script.
 fn break_llvm(site: &Site, script: &str) {
     fs::create_dir_all(site.path("llvm")).unwrap();
-    let llc = format!("[ $1 = --version ] && exec llc-22 $1\nsed '{script}' | llc-22 \"$@\"");
-    for (name, body) in [("llc", &*llc), ("ld.lld", "exec ld.lld-22 \"$@\"")] {
-        let path = site.path("llvm").join(name);
-        fs::write(&path, format!("#!/bin/sh\n{body}\n")).unwrap();
-        fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
-    }
+    let llc = format!("#!/bin/sh\n[ $1 = --version ] && exec llc-22 $1\nsed '{script}' | llc-22 \"$@\"\n");
+    fs::write(site.path("llvm/llc"), llc).unwrap();
+    fs::set_permissions(site.path("llvm/llc"), PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 fn with_broken_llvm(site: &Site, command: &mut Command) -> Ran {
-    Ran::of(command.env("WAVEPORT_LLVM", site.path("llvm")))
+    Ran::of(command.env("WAVEPORT_LLVM", site.path("llvm")).env("WAVEPORT_ENGINE", "llvm"))
 }
 
 fn translate_count(script: &str, flags: &str) -> (Site, Ran) {

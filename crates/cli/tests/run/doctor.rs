@@ -9,9 +9,11 @@ fn the_doctor_finds_the_gpu_and_rocm() {
 }
 
 #[test]
-fn the_doctor_says_how_to_mend_what_is_missing() {
+fn a_missing_llvm_is_a_problem_only_if_it_is_the_chosen_engine() {
     let site = Site::new();
-    let ran = Ran::of(site.virtual_gpu("-- ./waveport doctor").env("WAVEPORT_LLVM", site.path("absent")));
-    let found = ran.ends_with(1).says("found 1 problem").stdout;
+    let without_llvm = |words| Ran::of(site.virtual_gpu(words).env("WAVEPORT_LLVM", site.path("absent")));
+    let found = without_llvm("-- ./waveport doctor").ends_with(0).stdout;
+    assert!(found.contains("ok       LLVM       none") && found.contains("apt-get install llvm-22"), "{found}");
+    let found = without_llvm("--engine llvm -- ./waveport doctor").ends_with(1).says("found 1 problem").stdout;
     assert!(found.contains("problem  LLVM") && found.contains("help: on Debian"), "{found}");
 }

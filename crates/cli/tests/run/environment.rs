@@ -81,10 +81,8 @@ fn the_intercept_needs_nothing_but_mirages_environment() {
     site.build_host("libraries", &[]);
     site.build("kernel", "gfx1250,gfx942", "both", &["-shared", "-fPIC"]);
     fs::create_dir(site.path("llvm-tools")).unwrap();
-    for program in ["llc", "ld.lld"] {
-        let path = Ran::of(Command::new("which").arg(format!("{program}-22"))).ends_with(0).stdout;
-        symlink(path.trim_end(), site.path("llvm-tools").join(program)).unwrap();
-    }
+    let llc = Ran::of(Command::new("which").arg("llc-22")).ends_with(0).stdout;
+    symlink(llc.trim_end(), site.path("llvm-tools/llc")).unwrap();
     let libraries = [rocm().join("lib/libhsa-runtime64.so"), site.path("libhotswap_intercept.so")];
     let mut run = site.virtual_gpu("-- ./libraries ./both");
     run.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap()).env("HOTSWAP_HOME", site.path("")).env("PATH", "");

@@ -77,7 +77,7 @@ fn the_stand_ins_have_every_function_of_rocms_libraries_in_its_version() {
 
 #[test]
 fn the_staged_llvm_loads_nothing_from_outside_the_tree() {
-    for tool in ["llc", "llvm-mc", "ld.lld"] {
+    for tool in ["llc", "llvm-mc"] {
         let mut tool = Command::new(TREE.join("llvm-tools").join(tool));
         let log = Ran::of(tool.arg("--version").env("LD_DEBUG", "libs")).ends_with(0).stderr;
         let started = log.split_once("initialize program").unwrap().1.lines();

@@ -67,7 +67,7 @@ fn an_absent_cluster_or_another_llvm_on_a_worker_is_an_error_that_writes_nothing
     Ran::of(&mut translate("local")).ends_with(1).says("waveport starts no cluster");
     Ran::of(translate("auto").env("RAY_ADDRESS", "local")).ends_with(1).says("waveport starts no cluster");
 
-    let fake = r"printf '#!/bin/sh\necho LLVM version 99.0\n' > llc; chmod +x llc; cp llc ld.lld";
+    let fake = r"printf '#!/bin/sh\necho LLVM version 99.0\n' > llc; chmod +x llc";
     Ran::of(&mut shell(&site, fake)).ends_with(0);
     let mut mismatched = translate("127.0.0.1:6379");
     Ran::of(mismatched.env("WORKER_LLVM", site.path(""))).ends_with(1).says("the worker has LLVM version 99.0, but");

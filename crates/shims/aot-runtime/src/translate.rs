@@ -1,7 +1,7 @@
 //! Translates another target's image for a device that has no pack of its own, through the user's translation cache.
 
-use waveport::Workers;
 use waveport::pipeline::{Pipeline, Request, TranslationCache};
+use waveport::{Engine, Workers};
 use waveport_object::CodeObject;
 use waveport_target::TargetId;
 
@@ -9,8 +9,8 @@ use waveport_target::TargetId;
 pub fn run(object: &CodeObject<'_>, lds_bytes: u32, target: TargetId) -> Result<Vec<u8>, String> {
     waveport_process::messages::show_on_stderr();
     let (workers, cache) = (Workers::threads(), TranslationCache::from_environment());
-    let translated =
-        Pipeline::new(&workers, &cache).run(&Request::new(object, target)).map_err(|error| error.to_string())?;
+    let request = Request::new(object, target, Engine::from_environment().map_err(|error| error.to_string())?);
+    let translated = Pipeline::new(&workers, &cache).run(&request).map_err(|error| error.to_string())?;
     if let Some(refusal) = translated.refusals().next() {
         return Err(refusal.to_string());
     }

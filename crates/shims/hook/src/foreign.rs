@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 
 use anyhow::{Context, Result, anyhow, bail};
 use self_cell::self_cell;
-use waveport::pipeline::{CacheUse, Form, ObjectMemo, Pipeline, Request, TranslationCache, describe_refusal};
-use waveport::{Error, Workers, short_name};
+use waveport::pipeline::{CacheUse, Form, Method, ObjectMemo, Pipeline, Request, TranslationCache, describe_refusal};
+use waveport::{Engine, Error, Workers, short_name};
 use waveport_object::placeholder::{self, Patches};
 use waveport_object::{Catalog, CodeObject, Kernel, read_target};
 use waveport_target::{Processor, TargetId};
@@ -41,6 +41,13 @@ self_cell! {
 pub enum Lds {
     OnChip,
     InMemory,
+}
+
+/// Where a kernel's translation has come from.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub method: Method,
+    pub cache_use: CacheUse,
 }
 
 /// A reason to refuse every kernel of an object.
@@ -120,13 +127,14 @@ impl Foreign {
     }
 
     /// A code object with this one kernel, which imports the address of the placeholder's data.
-    pub fn translate(&self, kernel: &Kernel, lds: Lds) -> Result<(Vec<u8>, CacheUse)> {
+    pub fn translate(&self, kernel: &Kernel, lds: Lds) -> Result<(Vec<u8>, Origin)> {
         if let Some(objection) = self.objection.as_ref().filter(|objection| objection.holds()) {
             bail!("cannot launch `{}`: {}", short_name(&kernel.name), objection.reason);
         }
         let (Parsed { catalog, memo }, from) = (self.parsed()?, self.from.processor);
         let form = if lds == Lds::InMemory { Form::LdsInMemory } else { Form::SharingData };
-        let request = Request { form, ..Request::at_launch(catalog.object(), memo.clone(), kernel, self.to) };
+        let engine = Engine::from_environment()?;
+        let request = Request { form, ..Request::at_launch(catalog.object(), memo.clone(), kernel, self.to, engine) };
         let translated = Pipeline::new(&WORKERS, &CACHE).run(&request).map_err(Error::from).map_err(|error| {
             let help = error.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
             anyhow!("cannot translate `{}` from {from} to {}\n  {error}{help}", short_name(&kernel.name), self.to)
@@ -135,7 +143,7 @@ impl Foreign {
             journal::dump(format_args!("{from}-{:.16}", request.hash().to_string()), catalog.object().bytes());
             bail!(describe_refusal(refusal, from, self.to));
         }
-        Ok((translated.bytes, translated.cache))
+        Ok((translated.bytes, Origin { method: translated.kernels[0].method, cache_use: translated.cache }))
     }
 }
 

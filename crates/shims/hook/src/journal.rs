@@ -14,6 +14,7 @@ pub use waveport_hsa::report::dump;
 use waveport_process::settings::value;
 use waveport_target::{Processor, TargetId};
 
+use crate::foreign::Origin;
 use crate::policy::Choice;
 
 const FORMAT_VERSION: u32 = 1;
@@ -41,12 +42,16 @@ pub fn choice(gpu: Processor, choice: Choice) -> Result<()> {
     log("transpile_decision", || json!({ "source": source.to_string(), "target": gpu.name(), "route": route }))
 }
 
-pub fn kernel(name: &str, source: TargetId, gpu: Processor, outcome: Result<CacheUse, &anyhow::Error>) -> Result<()> {
+pub fn kernel(name: &str, source: TargetId, gpu: Processor, outcome: Result<Origin, &anyhow::Error>) -> Result<()> {
     let fields = |field: &str, value: Value| json!({ "kernel": name, "source": source.to_string(), "target": gpu.name(), field: value });
-    if let Ok(cache_use) = outcome {
+    if let Ok(Origin { cache_use, .. }) = outcome {
         let is_hit = matches!(cache_use, CacheUse::Hit(_));
         log::debug!("`{}` is {}", waveport::short_name(name), if is_hit { "in the cache" } else { "translated" });
         log("hotswap_cache", || fields("hit", is_hit.into()))?;
     }
-    log("hotswap_result", || fields("error", outcome.err().map(|error| format!("{error:#}")).into()))
+    log("hotswap_result", || {
+        let mut line = fields("error", outcome.err().map(|error| format!("{error:#}")).into());
+        line["engine"] = outcome.ok().map(|origin| origin.method.name()).into();
+        line
+    })
 }

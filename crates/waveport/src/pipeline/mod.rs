@@ -1,9 +1,11 @@
-//! The pipeline that translates one code object for another processor: cache look-up, compilation, and comparison with
-//! the source. The command, the Python package and the C libraries all translate through [`Pipeline::run`].
+//! The pipeline that translates one code object for another processor: cache look-up, the engines, linking, and the
+//! check. The command, the Python package and the C libraries all translate through [`Pipeline::run`].
 //!
 //! Most callers want [`translate`](crate::translate()), which runs it for each code object of an input.
 
-mod checked;
+mod attempts;
+mod check;
+mod engine;
 mod outcome;
 mod ray;
 mod request;
@@ -17,9 +19,11 @@ use waveport_target::Processor;
 use waveport_translate::{Error, Mode, weight};
 pub use waveport_translate::{Form, Llvm, Route, Timings, best_source, lds_pool, route};
 
-pub(crate) use checked::has_failed_check;
-pub use outcome::Outcome;
+use attempts::Attempts;
+pub(crate) use check::has_failed_check;
+pub use engine::Engine;
 use outcome::Translation;
+pub use outcome::{Method, Outcome};
 pub(crate) use ray::join_cluster;
 pub use ray::serve_ray_task;
 pub use request::{ObjectMemo, Request, checks_by_default};
@@ -78,13 +82,13 @@ impl<'a> Pipeline<'a> {
             return Ok(finished(translation, cache_use));
         }
 
-        // 3. LLVM compiles each kernel, and the emulator checks it against its source, here or on the cluster.
-        let llvm = self.workers.llvm()?;
+        // 3. An engine translates each kernel, and the check judges the result, here or on the cluster.
         let translation = match self.workers.ray() {
-            Some(ray) => ray.translate(llvm, request).inspect(|_| skip_progress())?,
+            Some(ray) => ray.translate(self.workers.llvm(), request).inspect(|_| skip_progress())?,
             None => {
-                let translator = request.translator(llvm, self.keep_files_in, self.timings, self.progress);
-                self.workers.run(request.kernels.len(), || checked::translate(translator, request))?
+                let Self { workers, keep_files_in, timings, progress, .. } = *self;
+                let attempts = Attempts { request, llvm: &|| workers.llvm(), keep_files_in, timings, progress };
+                workers.run(request.kernels.len(), || attempts.run())?
             }
         };
 
@@ -96,12 +100,12 @@ impl<'a> Pipeline<'a> {
 
 fn unchanged(request: &Request<'_>, route: Route) -> Result<Translation, Error> {
     let source = request.object.bytes();
-    let bytes = match route {
-        Route::Native => source.to_vec(),
-        _ => retag(source, request.target.processor).map_err(|error| Error::Refused(error.to_string()))?,
+    let (bytes, method) = match route {
+        Route::Native => (source.to_vec(), Method::Native),
+        _ => (retag(source, request.target.processor).map_err(|it| Error::Refused(it.to_string()))?, Method::Retag),
     };
-    let kernels = request.kernels.iter().map(|kernel| Outcome { name: kernel.name.clone(), result: Ok(Mode::Direct) });
-    Ok(Translation { bytes, kernels: kernels.collect() })
+    let outcome = |name: &String| Outcome { name: name.clone(), result: Ok(Mode::Direct), method, declined: None };
+    Ok(Translation { bytes, kernels: request.kernels.iter().map(|kernel| outcome(&kernel.name)).collect() })
 }
 
 impl Translated {

@@ -1,7 +1,7 @@
 //! Runs a translation request as a task on a Ray cluster. This module holds both the sending side and the node's side.
 
 use std::collections::HashMap;
-use std::io::{BufRead, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -12,7 +12,8 @@ use waveport_object::{CodeObject, Kernel};
 use waveport_ray::{Cluster, Task};
 use waveport_translate::{Error, Form, Llvm, LlvmError, Timings, weight};
 
-use super::checked;
+use super::attempts::Attempts;
+use super::engine::Engine;
 use super::outcome::{Outcome, Translation};
 use super::request::Request;
 
@@ -28,9 +29,11 @@ pub struct RayWorkers {
 /// A [`Request`] without its code object, which travels as the file `object`.
 #[derive(Serialize, Deserialize)]
 struct Order {
-    llvm_release: String,
+    /// `None` if the sender has no LLVM.
+    llvm_release: Option<String>,
     kernels: Vec<String>,
     target: String,
+    engine: Engine,
     form: Form,
     always_interleave: bool,
     check: bool,
@@ -55,11 +58,13 @@ impl RayWorkers {
     }
 
     /// The cache's key stands for this machine's `llvm`, so the node's must be its equal.
-    pub fn translate(&self, llvm: &Llvm, request: &Request<'_>) -> Result<Translation, Error> {
+    pub fn translate(&self, llvm: Result<&Llvm, LlvmError>, request: &Request<'_>) -> Result<Translation, Error> {
+        let llvm = if request.starts_with_llvm() { Some(llvm?) } else { llvm.ok() };
         let order = Order {
-            llvm_release: self.llvm_release.get_or_init(|| release(llvm)).clone(),
+            llvm_release: llvm.map(|llvm| self.llvm_release.get_or_init(|| release(llvm)).clone()),
             kernels: request.kernels.iter().map(|kernel| kernel.name.clone()).collect(),
             target: request.target.to_string(),
+            engine: request.engine,
             form: request.form,
             always_interleave: request.always_interleave,
             check: request.check,
@@ -90,22 +95,15 @@ impl RayWorkers {
 
 /// On a node of a Ray cluster: translates the file `object` as `input` asks, and writes the result to `output`.
 pub fn serve_ray_task(input: impl Read, output: &mut dyn Write) -> crate::Result<()> {
-    let llvm = Llvm::find()?;
-    let serve = || {
-        let (order, release): (Order, _) = (serde_json::from_reader(input)?, release(&llvm));
-        ensure!(
-            release == order.llvm_release,
-            "the worker has {release}, but the command's machine has {}",
-            order.llvm_release
-        );
-        let (reply, code) = translate_order(&llvm, &order)?;
+    let serve = || -> Result<()> {
+        let (reply, code) = translate_order(&serde_json::from_reader(input)?)?;
         writeln!(output, "{}", serde_json::to_string(&reply)?)?;
         Ok(output.write_all(&code)?)
     };
     Ok(serve()?)
 }
 
-fn translate_order(llvm: &Llvm, order: &Order) -> Result<(Reply, Vec<u8>)> {
+fn translate_order(order: &Order) -> Result<(Reply, Vec<u8>)> {
     let bytes = waveport_split::map("object".as_ref())?;
     let object = CodeObject::parse(&bytes)?;
     let by_name: HashMap<&str, &Kernel> = object.kernels().iter().map(|kernel| (&*kernel.name, kernel)).collect();
@@ -115,12 +113,27 @@ fn translate_order(llvm: &Llvm, order: &Order) -> Result<(Reply, Vec<u8>)> {
         form: order.form,
         always_interleave: order.always_interleave,
         check: order.check,
-        ..Request::new(&object, order.target.parse()?)
+        ..Request::new(&object, order.target.parse()?, order.engine)
     };
-    match checked::translate(request.translator(llvm, None, &Timings::new(), &|_| {}), &request) {
+    let (found, timings) = (OnceLock::new(), Timings::new());
+    let llvm = || find_llvm(order).map(|llvm| found.get_or_init(|| llvm));
+    match (Attempts { request: &request, llvm: &llvm, keep_files_in: None, timings: &timings, progress: &|_| {} }).run()
+    {
         Ok(Translation { bytes, kernels }) => Ok((Ok(kernels), bytes)),
         Err(Error::Llvm(error)) => Err(error.into()),
         Err(error) => Ok((Err(error.to_string()), Vec::new())),
+    }
+}
+
+/// The node's LLVM, if it is of the sender's release.
+fn find_llvm(order: &Order) -> Result<Llvm, LlvmError> {
+    let wanted = order.llvm_release.as_ref().ok_or(LlvmError::Missing(Vec::new()))?;
+    let llvm = Llvm::find()?;
+    match release(&llvm) {
+        release if release == *wanted => Ok(llvm),
+        other => {
+            Err(io::Error::other(format!("the worker has {other}, but the command's machine has {wanted}")).into())
+        }
     }
 }
 

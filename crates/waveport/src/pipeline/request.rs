@@ -1,14 +1,15 @@
 //! A translation request, which names one code object, the kernels to translate, the target and the options.
 
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tempfile::TempPath;
 use waveport_cache::Key;
 use waveport_object::{CodeObject, Kernel};
 use waveport_target::{Processor, TargetId};
-use waveport_translate::{Form, Llvm, Timings, Translator};
+use waveport_translate::Form;
+
+use super::engine::Engine;
 
 pub struct Request<'a> {
     pub object: &'a CodeObject<'a>,
@@ -16,6 +17,7 @@ pub struct Request<'a> {
     pub memo: Arc<ObjectMemo>,
     pub kernels: Vec<&'a Kernel>,
     pub target: TargetId,
+    pub engine: Engine,
     pub form: Form,
     /// Lets two source waves that share a target wave take turns even where they need not.
     pub always_interleave: bool,
@@ -38,12 +40,13 @@ pub fn checks_by_default() -> bool {
 
 impl<'a> Request<'a> {
     /// All kernels, as a code object that stands alone.
-    pub fn new(object: &'a CodeObject<'a>, target: TargetId) -> Self {
+    pub fn new(object: &'a CodeObject<'a>, target: TargetId, engine: Engine) -> Self {
         Self {
             object,
             memo: Arc::default(),
             kernels: object.kernels().iter().collect(),
             target,
+            engine,
             form: Form::Standalone,
             always_interleave: false,
             check: checks_by_default(),
@@ -51,10 +54,16 @@ impl<'a> Request<'a> {
     }
 
     /// One kernel, as the hook wants it at a first launch without dynamic LDS.
-    pub fn at_launch(object: &'a CodeObject<'a>, memo: Arc<ObjectMemo>, kernel: &'a Kernel, gpu: Processor) -> Self {
+    pub fn at_launch(
+        object: &'a CodeObject<'a>,
+        memo: Arc<ObjectMemo>,
+        kernel: &'a Kernel,
+        gpu: Processor,
+        engine: Engine,
+    ) -> Self {
         let form = if kernel.lds_size > gpu.max_lds_bytes() { Form::LdsInMemory } else { Form::SharingData };
         let (kernels, check) = (vec![kernel], checks_by_default());
-        Self { object, memo, kernels, target: gpu.into(), form, always_interleave: false, check }
+        Self { object, memo, kernels, target: gpu.into(), engine, form, always_interleave: false, check }
     }
 
     /// The hash of the code object.
@@ -62,14 +71,12 @@ impl<'a> Request<'a> {
         *self.memo.hash.get_or_init(|| Key::of([self.object.bytes()]))
     }
 
-    pub(super) fn translator<'t>(
-        &self,
-        llvm: &'t Llvm,
-        keep_files_in: Option<&'t Path>,
-        timings: &'t Timings,
-        progress: &'t (dyn Fn(u64) + Sync),
-    ) -> Translator<'t> {
-        let Self { target, form, always_interleave, .. } = *self;
-        Translator { form, always_interleave, keep_files_in, timings, progress, ..Translator::new(llvm, target) }
+    /// Whether every kernel goes to LLVM, without the transcoder being asked.
+    pub(super) fn starts_with_llvm(&self) -> bool {
+        match self.engine {
+            Engine::Auto => !waveport_transcode::serves(self.object.target().processor, self.target.processor),
+            Engine::Transcode => false,
+            Engine::Llvm => true,
+        }
     }
 }

@@ -4,15 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 
 use waveport_cache::{Cache, Key, Lookup};
-use waveport_object::{Kernel, short_name};
+use waveport_object::{Kernel, Refusal, short_name};
 use waveport_process::settings;
 use waveport_translate::{Llvm, Mode};
 
-use super::outcome::{Outcome, Translation};
+use super::outcome::{Method, Outcome, Translation};
 use super::request::Request;
 
-/// An entry has a byte for each kernel, which is its mode's position here, and then the code object.
-const MODES: [Mode; 3] = [Mode::Packed, Mode::Interleaved, Mode::Direct];
+/// An entry is a line of JSON with one of these for each kernel, and then the code object.
+type StoredOutcome = (Mode, Method, Option<Refusal>);
 
 /// What the cache had to do with a translation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,14 +59,15 @@ impl TranslationCache {
     }
 
     pub(super) fn look_up(&self, request: &Request<'_>) -> Slot<'_> {
-        let Request { kernels, target, form, always_interleave, check, .. } = request;
+        let Request { kernels, target, engine, form, always_interleave, check, .. } = request;
         let slot = match &self.cache {
             None => Slot::Unused(CacheUse::Off),
             Some(_) if kernels.iter().any(|it| self.skipped_kernels.contains(&it.name)) => {
                 Slot::Unused(CacheUse::Skipped)
             }
             Some((cache, llvm)) => {
-                let settings = format!("{} {target} {form:?} {always_interleave} {check}", env!("SOURCE_FINGERPRINT"));
+                let settings =
+                    format!("{} {target} {engine} {form:?} {always_interleave} {check}", env!("SOURCE_FINGERPRINT"));
                 let names = kernels.iter().map(|kernel| kernel.name.as_bytes());
                 let key = Key::of([&request.hash().0, &llvm.0, settings.as_bytes()].into_iter().chain(names));
                 Slot::Found(key, cache.look_up(key))
@@ -83,21 +84,26 @@ impl TranslationCache {
 impl Slot<'_> {
     pub fn hit(&self, request: &Request<'_>) -> Option<(Translation, CacheUse)> {
         let Self::Found(key, Lookup::Hit(entry)) = self else { return None };
-        let (modes, bytes) = entry.split_at_checked(request.kernels.len())?;
-        let outcome = |(kernel, &mode): (&&Kernel, &u8)| {
-            Some(Outcome { name: kernel.name.clone(), result: Ok(*MODES.get(usize::from(mode))?) })
+        let (line, bytes) = entry.split_at(entry.iter().position(|&byte| byte == b'\n')? + 1);
+        let stored: Vec<StoredOutcome> = serde_json::from_slice(line).ok()?;
+        let outcome = |(kernel, (mode, method, declined)): (&&Kernel, _)| Outcome {
+            name: kernel.name.clone(),
+            result: Ok(mode),
+            method,
+            declined,
         };
-        let kernels = request.kernels.iter().zip(modes).map(outcome).collect::<Option<_>>()?;
-        Some((Translation { bytes: bytes.to_vec(), kernels }, CacheUse::Hit(*key)))
+        let kernels = Vec::from_iter(request.kernels.iter().zip(stored).map(outcome));
+        let translation = Translation { bytes: bytes.to_vec(), kernels };
+        (translation.kernels.len() == request.kernels.len()).then_some((translation, CacheUse::Hit(*key)))
     }
 
     pub fn fill(self, translation: &Translation) -> CacheUse {
-        let mode = |it: &Outcome| Some(MODES.iter().position(|mode| it.result.as_ref().ok() == Some(mode))? as u8);
-        let modes: Option<Vec<u8>> = translation.kernels.iter().map(mode).collect();
-        match (self, modes) {
+        let stored = |it: &Outcome| Some((*it.result.as_ref().ok()?, it.method, it.declined.clone()));
+        let stored: Option<Vec<StoredOutcome>> = translation.kernels.iter().map(stored).collect();
+        match (self, stored.and_then(|stored| serde_json::to_vec(&stored).ok())) {
             (Self::Unused(cache_use), _) => cache_use,
-            (Self::Found(key, Lookup::Miss(vacancy)), Some(modes)) => {
-                let is_stored = vacancy.fill(&[&modes[..], &translation.bytes].concat());
+            (Self::Found(key, Lookup::Miss(vacancy)), Some(line)) => {
+                let is_stored = vacancy.fill(&[&line[..], b"\n", &translation.bytes].concat());
                 if is_stored { CacheUse::Stored(key) } else { CacheUse::Unstored(key) }
             }
             (Self::Found(key, _), _) => CacheUse::Unstored(key),

@@ -97,7 +97,7 @@ amd_comgr_status_t amd_comgr_hotswap_rewrite_with_options(amd_comgr_data_t input
  * The input has the kind EXECUTABLE, and ISA names are in full, such as "amdgcn-amd-amdhsa--gfx942". On success *output
  * is a new object that the caller releases, and otherwise it is not written. INVALID_ARGUMENT is for bad data, names or
  * options, and ERROR for a refusal. Each kernel is compared with its source in an emulator, and one that differs is
- * refused, unless the variable WAVEPORT_NO_VERIFY is set. */
+ * refused, unless the variable WAVEPORT_NO_VERIFY is set. WAVEPORT_ENGINE may be auto, transcode or llvm. */
 
 typedef enum amd_comgr_hotswap_transpile_option_flags_s {
   AMD_COMGR_HOTSWAP_TRANSPILE_OPTIONS_CACHE_DISABLE = 1 << 0,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, iter};
 
 use waveport::pipeline::{self, CacheUse, Pipeline, Request, Timings, Translated, TranslationCache};
-use waveport::{Error, Workers, short_name};
+use waveport::{Engine, Error, Workers, short_name};
 use waveport_isa::Decoder;
 use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_process::settings;
@@ -55,7 +55,8 @@ impl Job<'_> {
     }
 
     fn translate(&self, timings: &Timings, report: &mut Report) -> Result<Vec<u8>, Failure> {
-        let mut request = Request::new(self.object, self.target);
+        let engine = Engine::from_environment().map_err(|error| Failure("bad_engine", error.to_string()))?;
+        let mut request = Request::new(self.object, self.target, engine);
         if let Some(name) = &self.options.kernel {
             request.kernels =
                 vec![self.object.find_kernel(name).map_err(|it| Failure("no_such_kernel", it.to_string()))?];
@@ -65,6 +66,10 @@ impl Job<'_> {
 
         let dump =
             dump_folder(&request).map_err(|error| Failure("llvm_failed", format!("cannot run LLVM: {error}")))?;
+        // The intermediate files are LLVM's.
+        if dump.is_some() && engine == Engine::Auto {
+            request.engine = Engine::Llvm;
+        }
         let (workers, cache) = (Workers::threads(), TranslationCache::new(self.options.cache.clone()));
         let cache = cache.skipping(&self.options.uncached_kernels);
         let translated =

@@ -95,10 +95,10 @@ impl Loaded {
     fn prepare(&self, kernel: &Kernel, lds: Lds) -> Result<Substitute> {
         let (name, gpu) = (waveport::short_name(&kernel.name), self.foreign.to);
         let attempt = |lds| -> Result<_> {
-            let (bytes, cache_use) = self.foreign.translate(kernel, lds)?;
+            let (bytes, origin) = self.foreign.translate(kernel, lds)?;
             Ok((
                 self.load(bytes.into(), lds).with_context(|| format!("cannot load the translation of `{name}`"))?,
-                cache_use,
+                origin,
             ))
         };
         // The LDS that a translation needs for itself may be what does not fit.
@@ -107,14 +107,14 @@ impl Loaded {
             Err(error) if is_crowded => attempt(Lds::InMemory).map_err(|_| error),
             outcome => outcome,
         };
-        let cache_use = outcome.as_ref().map(|&(_, cache_use)| cache_use);
-        let outcome = journal::kernel(&kernel.name, self.foreign.from, gpu, cache_use).and(outcome);
+        let origin = outcome.as_ref().map(|&(_, origin)| origin);
+        let outcome = journal::kernel(&kernel.name, self.foreign.from, gpu, origin).and(outcome);
         let is_slow = outcome.as_ref().is_ok_and(|(substitute, _)| substitute.lds == Lds::InMemory);
         if is_slow {
             let limit = gpu.max_lds_bytes() >> 10;
             log::warn!("`{name}` will be slow: its LDS does not fit into the {limit} KiB of {gpu}, and lies in memory");
         }
-        report::record(&kernel.name, outcome.as_ref().ok().map(|&(_, cache_use)| cache_use), is_slow);
+        report::record(&kernel.name, outcome.as_ref().ok().map(|(_, origin)| origin.cache_use), is_slow);
         Ok(outcome?.0)
     }
 

@@ -1,4 +1,4 @@
-/* Translates the first file's gfx1250 code for gfx942, and writes it to the second. */
+/* Translates the first file for gfx942, and writes it to the second. A third word names its ISA, if not gfx1250. */
 
 #include <amd_comgr.h>
 
@@ -8,8 +8,9 @@ int main(int count, char **words) {
   amd_comgr_data_t output;
   size_t size;
   const void *bytes;
-  CHECK(count == 3);
-  if (amd_comgr_hotswap_transpile(read_executable(words[1]), ISA "gfx1250", ISA "gfx942", &output)) return 1;
+  const char *source = count > 3 ? words[3] : ISA "gfx1250";
+  CHECK(count >= 3);
+  if (amd_comgr_hotswap_transpile(read_executable(words[1]), source, ISA "gfx942", &output)) return 1;
   bytes = take_bytes(output, &size);
   CHECK(fwrite(bytes, 1, size, fopen(words[2], "wb")) == size);
   return 0;
