@@ -1,4 +1,5 @@
-//! The encodings of the few gfx1250 instructions that the rewriter writes or matches.
+//! The words of the scalar gfx1250 instructions that the rewriter matches and writes. They are constants, since the
+//! scan compares every instruction with them. `body` encodes vector and LDS instructions with the tables of `isa`.
 
 pub const NOP: u32 = 0xbf80_0000;
 pub const CODE_END: u32 = 0xbf9f_0000;
@@ -90,35 +91,6 @@ pub const fn scalar_destination(word: u32) -> u8 {
     (word >> 16) as u8 & 0x7f
 }
 
-/// Vector operations, by their opcodes in VOP3.
-#[derive(Clone, Copy)]
-pub enum Valu {
-    GreaterF32 = 0x14,
-    UnorderedF32 = 0x18,
-    EqualU32 = 0x4a,
-    GreaterU32 = 0x4c,
-    Select = 0x101,
-    MultiplyF32 = 0x108,
-    MinF32 = 0x115,
-    MaxF32 = 0x116,
-    ShiftLeft = 0x118,
-    ShiftRight = 0x119,
-    And = 0x11b,
-    Add = 0x125,
-    Move = 0x181,
-    U32ToF32 = 0x186,
-    F32ToU32 = 0x187,
-    RoundEvenF32 = 0x1a3,
-    ExtractBits = 0x210,
-    InsertBits = 0x212,
-    PermuteBytes = 0x244,
-    ShiftAdd = 0x246,
-    Add3 = 0x255,
-    ShiftOr = 0x256,
-    CountLowLanes = 0x31f,
-    CountHighLanes = 0x320,
-}
-
 /// Any two addresses that are at most this far apart can branch to each other.
 pub const REACH: u64 = 4 * (i16::MAX as u64 - 1);
 
@@ -146,4 +118,37 @@ pub fn add_and_jump(pair: u8, distance: u64) -> impl Iterator<Item = u32> {
 /// A jump of any length at `from`. It avoids `s_add_pc_i64`, which corrupts a wave's state on A0.
 pub fn long_jump(pair: u8, from: u64, to: u64) -> impl Iterator<Item = u32> {
     [Unary::GetPc.of(pair, 0)].into_iter().chain(add_and_jump(pair, to.wrapping_sub(from + 4)))
+}
+
+#[test]
+fn each_word_is_the_instruction_that_its_name_says() {
+    use waveport_target::{Processor, WaveSize};
+    let decoder = waveport_isa::Decoder::new(Processor::GFX1250, WaveSize::W32).unwrap();
+    let words = [
+        (NOP, "s_nop 0"),
+        (CODE_END, "s_code_end"),
+        (VECTOR_NOP, "v_nop"),
+        (WAIT_LOADS, "s_wait_loadcnt 0x0"),
+        (WAIT_TRANSLATIONS, "s_wait_xcnt 0x0"),
+        (WAIT_LDS, "s_wait_dscnt 0x0"),
+        (WAIT_SCALAR_LOADS, "s_wait_kmcnt 0x0"),
+        (WAIT_IDLE, "s_wait_idle"),
+        (Unary::Move.of(2, M0), "s_mov_b32 s2, m0"),
+        (Unary::SignExtendHalf.of(2, VCC), "s_sext_i32_i16 s2, vcc_lo"),
+        (Unary::GetPc.of(2, 0), "s_get_pc_i64 s[2:3]"),
+        (Unary::SetPc.of(0, 2), "s_set_pc_i64 s[2:3]"),
+        (Unary::SwapPc.of(4, 2), "s_swap_pc_i64 s[4:5], s[2:3]"),
+        (Unary::ReturnFromTrap.of(0, 2), "s_rfe_i64 s[2:3]"),
+        (Unary::AddPc.of(0, 2), "s_add_pc_i64 s[2:3]"),
+        (Binary::AddCarryOut.of(1, 2, MINUS_ONE), "s_add_co_u32 s1, s2, -1"),
+        (Binary::AddCarryIn.of(1, 2, inline(64)), "s_add_co_ci_u32 s1, s2, 64"),
+        (Binary::And.of(1, 2, 3), "s_and_b32 s1, s2, s3"),
+        (Binary::Or.of(1, 2, 3), "s_or_b32 s1, s2, s3"),
+        (Binary::Select.of(1, 2, 3), "s_cselect_b32 s1, s2, s3"),
+        (Binary::PackHighHalves.of(1, 2, 3), "s_pack_hh_b32_b16 s1, s2, s3"),
+        (Binary::Add64.of(0, 2, 4), "s_add_nc_u64 s[0:1], s[2:3], s[4:5]"),
+    ];
+    for (word, text) in words {
+        assert_eq!(decoder.decode_strictly(&word.to_le_bytes()).unwrap().to_string(), text);
+    }
 }

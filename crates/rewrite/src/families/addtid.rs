@@ -4,15 +4,13 @@
 use super::{Change, Site};
 use crate::analysis::banks::{DESTINATION, SECOND};
 use crate::body::Operand::{Literal, Scalar, Vector};
-use crate::body::{Body, Operand};
-use crate::encode::{M0, MINUS_ONE, Valu, WAIT_LDS};
+use crate::body::{Body, Operand, Valu};
+use crate::encode::{M0, MINUS_ONE, WAIT_LDS};
 use crate::error::Reason;
 use crate::scratch::Scratch;
 
 const STORE_ADDTID: u32 = 0xb0;
 const LOAD_ADDTID: u32 = 0xb1;
-const STORE: u32 = 0x0d;
-const LOAD: u32 = 0x36;
 
 pub fn matches(word: u32) -> bool {
     matches!(word >> 18 & 0xff, STORE_ADDTID | LOAD_ADDTID)
@@ -31,8 +29,8 @@ pub fn patch(site: &Site<'_>, scratch: &mut Scratch<'_>) -> Result<Change, Reaso
     body.valu(Valu::Add, address, &[Scalar(M0), Vector(address)]);
     body.valu(Valu::And, address, &[Literal(0xf_ffff), Vector(address)]);
     match is_load {
-        true => body.lds(LOAD, site.word(0) as u16, address, None, Some(address)),
-        false => body.lds(STORE, site.word(0) as u16, address, Some(register(SECOND)), None),
+        true => body.lds("ds_load_b32", site.word(0) as u16, address, None, Some(address)),
+        false => body.lds("ds_store_b32", site.word(0) as u16, address, Some(register(SECOND)), None),
     }
     body.finish().map(Change::Body)
 }

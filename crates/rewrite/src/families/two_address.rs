@@ -3,12 +3,12 @@
 
 use super::{Change, Site};
 use crate::analysis::banks::{BANK_SIZE, DESTINATION, FIRST, Mode, SECOND, THIRD, Tuple};
-use crate::body::{Body, Operand};
-use crate::encode::{Valu, WAIT_LDS, WAIT_TRANSLATIONS};
+use crate::body::{Body, Operand, Valu};
+use crate::encode::{WAIT_LDS, WAIT_TRANSLATIONS};
 use crate::error::Reason;
 use crate::scratch::Scratch;
 
-/// The opcodes for 32 bits. That of the one-address form is one less, and that of `stride64` one more.
+/// The opcodes for 32 bits. That of `stride64` is one more.
 const STORE: u32 = 0x0e;
 const EXCHANGE: u32 = 0x2e;
 const LOAD: u32 = 0x37;
@@ -71,11 +71,16 @@ pub fn patch(site: &Site<'_>, scratch: &mut Scratch<'_>) -> Result<Change, Reaso
         halves.reverse();
     }
 
+    let mnemonics = match plain {
+        STORE => ["ds_store_b32", "ds_store_b64"],
+        EXCHANGE => ["ds_storexchg_rtn_b32", "ds_storexchg_rtn_b64"],
+        _ => ["ds_load_b32", "ds_load_b64"],
+    };
+    let mnemonic = mnemonics[usize::from(dwords - 1)];
     for half in halves {
-        let opcode = word >> 18 & WIDE | (plain - 1);
         match u16::try_from(half.offset) {
-            Ok(offset) => body.lds(opcode, offset, half.address, half.data, half.result),
-            Err(_) => with_large_offset(&mut body, opcode, half, dwords, scratch)?,
+            Ok(offset) => body.lds(mnemonic, offset, half.address, half.data, half.result),
+            Err(_) => with_large_offset(&mut body, mnemonic, half, dwords, scratch)?,
         }
     }
     // Later waits count one operation where there are now two.
@@ -89,7 +94,7 @@ pub fn patch(site: &Site<'_>, scratch: &mut Scratch<'_>) -> Result<Change, Reaso
 /// The sum goes into the result, or else for a moment into the address itself, or else into a scratch register.
 fn with_large_offset(
     body: &mut Body,
-    opcode: u32,
+    mnemonic: &'static str,
     half: Half,
     dwords: u16,
     scratch: &mut Scratch<'_>,
@@ -101,7 +106,7 @@ fn with_large_offset(
     // An earlier load may be about to write that register, or an access that is replayed to read it.
     body.push([WAIT_LDS, WAIT_TRANSLATIONS]);
     body.valu(Valu::Add, sum, &[Operand::Literal(offset), Operand::Vector(address)]);
-    body.lds(opcode, 0, sum, data, result);
+    body.lds(mnemonic, 0, sum, data, result);
     if Some(sum) == borrowed {
         body.valu(Valu::Add, sum, &[Operand::Literal(offset.wrapping_neg()), Operand::Vector(sum)]);
     }

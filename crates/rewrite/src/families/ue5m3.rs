@@ -5,8 +5,8 @@
 use super::{Change, Site};
 use crate::analysis::banks::{DESTINATION, FIRST, Mode, SECOND};
 use crate::body::Operand::{Literal, Scalar, Vector};
-use crate::body::{Body, FIRST_VECTOR, Modifiers, Operand};
-use crate::encode::{LITERAL, LITERAL64, Valu};
+use crate::body::{Body, FIRST_VECTOR, Modifiers, Operand, Valu};
+use crate::encode::{LITERAL, LITERAL64};
 use crate::error::Reason;
 use crate::scratch::Scratch;
 

@@ -8,9 +8,9 @@ use super::scale_source::UNUSED_SOURCE;
 use super::{Change, Site};
 use crate::analysis::banks::{BANK_SIZE, Tuple};
 use crate::body::Operand::{Literal, Scalar, Vector};
-use crate::body::{Body, Operand};
+use crate::body::{Body, Operand, Valu};
 use crate::code::{BLOCKS_OF_16, BLOCKS_OF_32};
-use crate::encode::{LITERAL, Unary, VECTOR_NOP, Valu, WAIT_LDS, WAIT_LOADS, WAIT_TRANSLATIONS};
+use crate::encode::{LITERAL, Unary, VECTOR_NOP, WAIT_LDS, WAIT_LOADS, WAIT_TRANSLATIONS};
 use crate::error::Reason;
 use crate::scratch::Scratch;
 
