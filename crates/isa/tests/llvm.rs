@@ -2,12 +2,17 @@
 //!
 //! `WAVEPORT_SEEDS` sets the number of encodings per record, for longer runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use waveport_container::Container;
 use waveport_isa::{Decoder, Field, Flag, Inst, Opcode, Operand};
+use waveport_object::{CodeObject, code_sections};
 use waveport_target::{Generation, Processor, WaveSize};
+use waveport_testkit::corpus;
 
 fn run(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
@@ -23,7 +28,7 @@ fn llvm_objdump(processor: Processor, wave: WaveSize, encodings: &[Vec<u8>]) -> 
         writeln!(source, ".type f{index},@function\nf{index}: .long {}", words.join(",")).unwrap();
     }
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("in.s"), source).unwrap();
+    fs::write(folder.path().join("in.s"), source).unwrap();
     let cpu = format!("--mcpu={}", processor.name());
     let true16 = if processor.generation() >= Generation::Gfx11 { ",+real-true16" } else { "" };
     let features = format!("--mattr=+wavefrontsize{}{true16}", wave.lanes());
@@ -132,7 +137,7 @@ fn structured_immediates_print_as_llvm_prints_them() {
 /// The encoding of each line, unless it breaks a rule between operands.
 fn llvm_mc(processor: Processor, lines: &[String]) -> Vec<Option<Vec<u8>>> {
     let source = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&source, lines.iter().map(|line| format!(".ident \"next\"\n{line}\n")).collect::<String>()).unwrap();
+    fs::write(&source, lines.iter().map(|line| format!(".ident \"next\"\n{line}\n")).collect::<String>()).unwrap();
     let mut assembler = Command::new("llvm-mc-22");
     assembler.args(["--triple=amdgcn-amd-amdhsa", "--show-encoding", &format!("--mcpu={}", processor.name())]);
     assembler.args((processor.generation() >= Generation::Gfx11).then_some("--mattr=+real-true16"));
@@ -194,4 +199,70 @@ fn the_encoder_gives_llvms_bytes_for_every_record_that_llvm_assembles() {
         assert!(differences.is_empty(), "{} records differ on {name}, such as\n{shown}", differences.len());
         assert!(compared > texts.len() / 4, "only {compared} of {} on {name}", texts.len());
     }
+}
+
+fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).expect("the corpus is missing; `cargo xtask test` fetches it");
+    let files = |path: PathBuf| match path.is_dir() {
+        true => files_in(&path, extension),
+        false => Vec::from_iter(path.extension().is_some_and(|it| it == extension).then_some(path)),
+    };
+    entries.flat_map(|entry| files(entry.unwrap().path())).collect()
+}
+
+/// The distinct instructions of a package's files with this extension, and the bytes of each.
+fn published_instructions(package: &str, extension: &str) -> BTreeMap<Processor, HashMap<Inst, Vec<u8>>> {
+    let mut all = BTreeMap::<_, HashMap<_, _>>::new();
+    for file in files_in(&corpus::folder().join(package), extension) {
+        let bytes = fs::read(file).unwrap();
+        // Some of a package's libraries have only host code.
+        let Ok(container) = Container::parse(&bytes) else { continue };
+        for entry in container.bundles().iter().flat_map(|bundle| bundle.open(|it| it.target.is_some()).unwrap()) {
+            let processor = CodeObject::parse(&entry.bytes).unwrap().target().processor;
+            let decoder = Decoder::new(processor, processor.default_wave_size()).unwrap();
+            let found = all.entry(processor).or_default();
+            for mut rest in code_sections(&entry.bytes).unwrap().iter().map(|code| code.section.data) {
+                while !rest.is_empty() {
+                    let inst = decoder.decode(rest).ok();
+                    let bytes = rest.split_off(..inst.map_or(4, |inst| inst.size() as usize)).unwrap();
+                    if let Some(inst) = inst.filter(Inst::has_legal_operands) {
+                        found.entry(inst).or_insert_with(|| bytes.to_vec());
+                    }
+                }
+            }
+        }
+    }
+    all
+}
+
+/// Other assemblers fill the bits that an instruction does not use in their own ways. Then `llvm-mc` is the judge.
+fn assert_encoded_as_published(package: &str, extension: &str) {
+    let all = published_instructions(package, extension);
+    assert!(all.values().map(HashMap::len).sum::<usize>() > 20_000);
+    for (processor, instructions) in all {
+        let decoder = Decoder::new(processor, processor.default_wave_size()).unwrap();
+        let (mut texts, mut encodings) = (Vec::new(), Vec::new());
+        for (inst, published) in instructions {
+            let encoded = decoder.encode(inst.opcode(), &Vec::from_iter(inst.contents()));
+            let encoded = encoded.unwrap_or_else(|error| panic!("{inst} on {processor}: {error}"));
+            let bytes = Vec::from_iter(encoded.words().flat_map(u32::to_le_bytes));
+            if bytes != published {
+                texts.push(inst.to_string());
+                encodings.push(Some(bytes));
+            }
+        }
+        for ((text, ours), theirs) in texts.iter().zip(encodings).zip(llvm_mc(processor, &texts)) {
+            assert_eq!(ours, theirs, "{text} on {processor}");
+        }
+    }
+}
+
+#[test]
+fn the_encoder_gives_the_bytes_of_published_kernels_that_were_compiled() {
+    assert_encoded_as_published("jax-rocm10-plugin", "so");
+}
+
+#[test]
+fn the_encoder_gives_the_bytes_of_published_kernels_that_were_written_in_assembly() {
+    assert_encoded_as_published("amd-aiter", "co");
 }
