@@ -29,6 +29,9 @@ pub struct Args {
     /// Leave out the kernels that have more bytes of LDS
     #[arg(long, value_name = "BYTES", default_value_t = u32::MAX)]
     max_lds: u32,
+    /// What translates the kernels
+    #[arg(long, default_value = "auto", value_parser = process::ENGINES)]
+    engine: String,
     /// Fail below this share, in percent
     #[arg(long, value_name = "N", default_value_t = 99.0)]
     at_least: f64,
@@ -59,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
         let mut kernels = package::extract(&waveport, &package, from, folder.path())?;
         kernels.retain(|kernel| kernel.lds_size <= args.max_lds);
         let tried = &kernels[..args.sample.min(kernels.len())];
-        let refusals = refusals(&waveport, tried, to)?;
+        let refusals = refusals(&waveport, tried, to, &args.engine)?;
         let share = 100.0 - 100.0 * refusals.values().sum::<usize>() as f64 / tried.len() as f64;
         println!("| {from} | {to} | {} | {} | {share:.1}% |", kernels.len(), tried.len());
         refusals.iter().for_each(|(reason, count)| eprintln!("  {count} refused: {reason}"));
@@ -70,10 +73,18 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// How many kernels are refused for each reason. Objects run side by side, since one of a single kernel takes one core.
-fn refusals(waveport: &Path, kernels: &[Kernel], to: &str) -> Result<BTreeMap<String, usize>> {
+fn refusals(waveport: &Path, kernels: &[Kernel], to: &str, engine: &str) -> Result<BTreeMap<String, usize>> {
     let translate = |(object, kernels): (&Path, Vec<&Kernel>)| {
         let (mut translate, folder) = (Command::new(waveport), tempfile::tempdir()?);
-        translate.arg("translate").arg(object).args(["--to", to, "--no-cache", "--keep-going", "-o"]);
+        translate.arg("translate").arg(object).args([
+            "--to",
+            to,
+            "--engine",
+            engine,
+            "--no-cache",
+            "--keep-going",
+            "-o",
+        ]);
         translate.arg(folder.path().join("output")).args(package::selection(&kernels));
         let outcomes: Outcomes = package::json(&mut translate)?;
         ensure!(outcomes.kernels.len() == kernels.len(), "{} has kernels without an outcome", object.display());

@@ -25,8 +25,8 @@ use clap::builder::PossibleValuesParser;
 use crate::process;
 use catalogue::{SUITES, Suite};
 use cell::Cell;
-use pair::Pair;
-use root::Workplace;
+pub use pair::Pair;
+pub use root::{Rocm, Workplace};
 use session::Session;
 
 #[derive(clap::Args)]
@@ -46,6 +46,9 @@ pub struct Args {
     /// Only these: `GFX` for native code, `SOURCE:TARGET` for a translation, or `auto:TARGET` to let waveport choose
     #[arg(long, value_name = "PAIR", value_delimiter = ',')]
     pair: Vec<Pair>,
+    /// What translates the kernels. Only `auto` writes the page, and `transcode` never uses LLVM
+    #[arg(long, default_value = "auto", value_parser = process::ENGINES)]
+    engine: String,
     /// Skip the cells of this seed that have a result
     #[arg(long)]
     resume: bool,
@@ -63,20 +66,26 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let waveport = path::absolute(args.waveport.clone().map_or_else(process::release_binary, Ok)?)?;
     let folder = path::absolute(args.folder.clone().unwrap_or_else(|| process::target_dir().join("suites")))?;
-    let results = folder.join(format!("seed-{}", args.seed));
+    let suffix = if args.engine == "auto" { String::new() } else { format!("-{}", args.engine) };
+    let results = folder.join(format!("seed-{}{suffix}", args.seed));
     fs::create_dir_all(&results)?;
-    let workplace = Workplace::new(folder, waveport)?;
+    let workplace = Workplace::new(folder, waveport, &args.engine)?;
     let session = Session { workplace, seed: args.seed, timeout: Duration::from_secs(args.timeout), results };
 
     let mut cells = chosen_cells(&args);
     ensure!(!cells.is_empty(), "none of these suites has code for any of these pairs");
     cells.retain(|cell| !(args.resume && cell.result_file(&session).exists()));
-    for suite in SUITES.iter().filter(|suite| cells.iter().any(|cell| cell.suite.id == suite.id)) {
-        suite.install(&session.workplace)?;
-    }
+    session.workplace.install_suites(&Vec::from_iter(cells.iter().map(|cell| cell.suite.id)))?;
     let jobs = args.jobs.map_or_else(|| thread::available_parallelism().map(usize::from), Ok)?;
     run_cells(&session, cells, jobs, Duration::try_from_secs_f64(60.0 * args.minutes)?)?;
-    page::report(&session, chosen_cells(&args))
+    page::report(&session, chosen_cells(&args), args.engine == "auto")
+}
+
+impl Workplace {
+    /// Installs what the suites with these ids need.
+    pub fn install_suites(&self, ids: &[&str]) -> Result<()> {
+        SUITES.iter().filter(|suite| ids.contains(&suite.id)).try_for_each(|suite| suite.install(self))
+    }
 }
 
 fn chosen_cells(args: &Args) -> Vec<Cell> {

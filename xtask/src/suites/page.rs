@@ -28,10 +28,10 @@ fn load(session: &Session, cells: Vec<Cell>) -> Result<Vec<(Cell, Vec<Outcome>)>
 }
 
 /// Fails if a test of the chosen cells has failed, or if over 1% were refused.
-pub fn report(session: &Session, chosen: Vec<Cell>) -> Result<()> {
+pub fn report(session: &Session, chosen: Vec<Cell>, writes_page: bool) -> Result<()> {
     let usual =
         Vec::from_iter(SUITES.iter().flat_map(|suite| suite.pairs().into_iter().map(move |pair| Cell { suite, pair })));
-    if usual.iter().all(|cell| cell.result_file(session).exists()) {
+    if writes_page && usual.iter().all(|cell| cell.result_file(session).exists()) {
         let path = process::workspace_root().join("docs/compatibility.md");
         let page = fs::read_to_string(&path)?;
         let (introduction, _) = page.split_once(HEADING).context("the page has no section for the results")?;

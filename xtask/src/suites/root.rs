@@ -24,6 +24,7 @@ pub enum Rocm {
 pub struct Workplace {
     folder: PathBuf,
     waveport: PathBuf,
+    engine: String,
 }
 
 fn tool(name: &str) -> PathBuf {
@@ -46,8 +47,8 @@ pub fn output(command: &mut Command) -> Result<String> {
 }
 
 impl Workplace {
-    pub fn new(folder: PathBuf, waveport: PathBuf) -> Result<Self> {
-        let workplace = Self { folder, waveport };
+    pub fn new(folder: PathBuf, waveport: PathBuf, engine: &str) -> Result<Self> {
+        let workplace = Self { folder, waveport, engine: engine.to_owned() };
         fs::create_dir_all(workplace.home())?;
         // A root sees only the top folder of the one that it runs in, so the scripts are copied there.
         let scripts = [tool("suites/."), process::workspace_root().join("examples/recipes")];
@@ -118,7 +119,7 @@ impl Workplace {
         let programs = self.waveport.parent().expect("the path is absolute");
         command.current_dir(&home).arg("run").arg(self.path(rocm, "")).args(["env", "-i"]);
         command.arg(format!("HOME={}", home.display())).arg(format!("PATH={}:/usr/bin", programs.display()));
-        command.arg(format!("PYTHONPATH=/{PYTHON_PACKAGES}"));
+        command.arg(format!("PYTHONPATH=/{PYTHON_PACKAGES}")).arg(format!("WAVEPORT_ENGINE={}", self.engine));
         // The host's reference computations would otherwise take the cores of the other cells.
         command.args(["OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "GTEST_LISTENER=PASS_LINE_IN_LOG"]).args(words);
         command
