@@ -10,8 +10,10 @@ mod debian;
 mod demo;
 mod disasm_sweep;
 mod fuzz;
+mod hazard_sweep;
 mod install_check;
 mod instructions;
+mod library_sample;
 mod package;
 mod process;
 mod ray_check;
@@ -62,6 +64,8 @@ enum Task {
     TranslateSweep(translate_sweep::Args),
     /// Run random chains of instructions before and after translation, and shrink those that differ
     ChainSweep(chain_sweep::Args),
+    /// Transcode samples of published libraries, and let both judges look for hazards
+    HazardSweep(hazard_sweep::Args),
     /// Compile Triton kernels, and check them and their translations against NumPy
     TritonSweep(triton_sweep::Args),
     /// Build flash attention's default set, and check it against NumPy on virtual GPUs
@@ -90,6 +94,7 @@ fn main() -> ExitCode {
         Task::RewriteSweep(args) => rewrite_sweep::run(args),
         Task::TranslateSweep(args) => translate_sweep::run(args),
         Task::ChainSweep(args) => chain_sweep::run(args),
+        Task::HazardSweep(args) => hazard_sweep::run(args),
         Task::TritonSweep(args) => triton_sweep::run(args),
         Task::AotSweep(args) => aot_sweep::run(args),
         Task::VerifySweep(args) => verify_sweep::run(args),

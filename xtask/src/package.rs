@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 /// A kernel of at most this many bytes stands for code that was built for another processor.
-const STUB_BYTES: u64 = 64;
+pub const STUB_BYTES: u64 = 64;
 
 /// As `waveport inspect --json` reports it.
 #[derive(Clone, Deserialize)]

@@ -145,15 +145,17 @@ impl Inst {
             Operand::VgprHalf { index, .. } if is_short => IS_VECTOR | 0x80 | index,
             Operand::Agpr { index, .. } | Operand::VgprHalf { index, .. } => IS_VECTOR | ALTERNATE | index,
         };
-        Some(match kind.coding {
-            Coding::Constant => return Some(self.literal),
-            Coding::DualDestination => source ^ 1,
-            Coding::SdwaSource => source ^ IS_VECTOR,
-            Coding::SdwaMask if matches!(operand, Operand::Special { register: Special::VccLo, .. }) => 0,
-            Coding::SdwaMask => source | 0x80,
-            _ => source,
-        }
-        .into())
+        Some(
+            match kind.coding {
+                Coding::Constant => return Some(self.literal),
+                Coding::DualDestination => source ^ 1,
+                Coding::SdwaSource => source ^ IS_VECTOR,
+                Coding::SdwaMask if matches!(operand, Operand::Special { register: Special::VccLo, .. }) => 0,
+                Coding::SdwaMask => source | 0x80,
+                _ => source,
+            }
+            .into(),
+        )
     }
 
     /// Sets the bits that belong to no field as LLVM's assembler does.

@@ -18,6 +18,7 @@ mod generations;
 pub mod mir;
 mod run;
 mod tool;
+mod transcode;
 mod translate;
 pub mod triton;
 
@@ -25,6 +26,7 @@ pub use assemble::{AsmKernel, assemble, assemble_source};
 pub use compile::compile_c;
 pub use generations::{GENERATIONS, assemble_in};
 pub use run::{Arg, Outcome, Run};
+pub use transcode::{transcode, transcode_unchecked, transcode_what_is_taken, translations, try_transcode};
 pub use translate::{PACKED_TARGETS, Translation, translate, translate_some, try_translate};
 
 use waveport_target::Processor;

@@ -120,7 +120,12 @@ struct Lowered {
 }
 
 /// If `llc` fails, each half of the kernels is tried apart, until the one that it fails on is found and refused.
-fn compile(translator: &Translator<'_>, source: &SourceObject<'_>, kernels: &[Lowered], stem: &Path) -> Result<(), Error> {
+fn compile(
+    translator: &Translator<'_>,
+    source: &SourceObject<'_>,
+    kernels: &[Lowered],
+    stem: &Path,
+) -> Result<(), Error> {
     let (object, wave) = (stem.with_extension(format!("{}.o", kernels[0].position)), kernels[0].wave);
     let definitions = kernels.iter().map(|lowered| &lowered.definition);
     match (compile_module(translator, source, wave, definitions, &object), kernels) {

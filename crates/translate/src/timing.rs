@@ -16,7 +16,8 @@ pub enum Phase {
     Check,
 }
 
-const NAMES: [&str; 9] = ["transcode", "decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link", "check"];
+const NAMES: [&str; 9] =
+    ["transcode", "decode and lift", "build SSA", "analyse", "lower", "write LLVM IR", "llc", "link", "check"];
 
 /// The time spent in each phase, summed over threads.
 #[derive(Default)]

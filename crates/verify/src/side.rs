@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use waveport_emulate::{Conditions, Device, Fault, LoadError, Module, Stats};
 use waveport_isa::Decoder;
-use waveport_object::{CodeObject, Kernel};
 use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL, image_start};
+use waveport_object::{CodeObject, Kernel};
 use waveport_translate::{Form, lds_pool};
 
 use crate::input::{Input, Signature};

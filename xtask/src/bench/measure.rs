@@ -34,9 +34,15 @@ fn children_cpu_seconds() -> Result<f64> {
 
 /// User and system seconds. The command's output is thrown away.
 pub fn measure(command: &mut Command) -> Result<f64> {
+    cpu_seconds_of(command, &[0])
+}
+
+/// As [`measure`], for a command that may end with any of these statuses.
+pub fn cpu_seconds_of(command: &mut Command, statuses: &[i32]) -> Result<f64> {
     let before = children_cpu_seconds()?;
     let output = command.stdout(Stdio::null()).output().with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    let is_expected = output.status.code().is_some_and(|status| statuses.contains(&status));
+    ensure!(is_expected, "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
     Ok(children_cpu_seconds()? - before)
 }
 

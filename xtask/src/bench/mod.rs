@@ -9,25 +9,29 @@ mod output;
 mod page;
 mod rewrite;
 mod split;
+mod transcode;
 mod translation;
 mod triton;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::suites::Pair;
 use crate::{corpus, process, setup};
-use measure::{best, measure};
+use measure::best;
+pub use measure::measure;
 
-const LIBRARY: &str = "jax_plugins/xla_rocm10/xla_rocm_plugin.so";
+pub const LIBRARY: &str = "jax_plugins/xla_rocm10/xla_rocm_plugin.so";
 const KERNELS: &str = concat!(include_str!("../../../crates/testkit/src/prelude.h"), include_str!("kernels.c"));
 
 type Rows = fn(&Bench) -> Result<()>;
 
 /// Each group of rows, and whether it is quick.
-const GROUPS: [(&str, bool, Rows); 15] = [
+const GROUPS: [(&str, bool, Rows); 16] = [
+    ("transcode", true, Bench::transcoder),
     ("output", true, Bench::translated_kernels),
     ("triton", true, Bench::triton_kernels),
     ("translate", true, Bench::cold_translation),
@@ -47,7 +51,7 @@ const GROUPS: [(&str, bool, Rows); 15] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Leave out the rows that take minutes
+    /// Leave out the rows that take minutes, and give the transcoder a small sample
     #[arg(long)]
     quick: bool,
     /// Only these groups of rows
@@ -56,6 +60,12 @@ pub struct Args {
     /// Print the rows, and leave the docs as they are
     #[arg(long)]
     print: bool,
+    /// The pairs on which the transcoder is measured
+    #[arg(long, value_name = "SOURCE:TARGET", value_delimiter = ',', requires = "print")]
+    pair: Vec<Pair>,
+    /// Where the Debian roots with ROCm's libraries go, as for `suites` [default: target/suites]
+    #[arg(long, value_name = "DIR")]
+    folder: Option<PathBuf>,
     /// The program to measure, with its libraries beside it [default: a fresh release build]
     #[arg(long, value_name = "PATH")]
     waveport: Option<PathBuf>,
@@ -64,6 +74,9 @@ pub struct Args {
 struct Bench {
     waveport: PathBuf,
     library: PathBuf,
+    roots: PathBuf,
+    is_quick: bool,
+    pairs: Vec<Pair>,
     folder: tempfile::TempDir,
 }
 
@@ -71,12 +84,20 @@ pub fn run(args: Args) -> Result<()> {
     setup::all()?;
     let library = corpus::fetch("jax-rocm10-pjrt")?.join(LIBRARY);
     let waveport = args.waveport.map_or_else(process::release_binary, |path| Ok(path.canonicalize()?))?;
+    let roots = path::absolute(args.folder.unwrap_or_else(|| process::target_dir().join("suites")))?;
     for (name, is_quick, rows) in GROUPS {
         if args.quick && !is_quick || !args.only.is_empty() && !args.only.iter().any(|it| it == name) {
             continue;
         }
         if args.print {
-            rows(&Bench { waveport: waveport.clone(), library: library.clone(), folder: tempfile::tempdir()? })?;
+            rows(&Bench {
+                waveport: waveport.clone(),
+                library: library.clone(),
+                roots: roots.clone(),
+                is_quick: args.quick,
+                pairs: args.pair.clone(),
+                folder: tempfile::tempdir()?,
+            })?;
             continue;
         }
         // Some rows are printed by other programs, so each group runs in a process whose output can be taken.
@@ -84,6 +105,9 @@ pub fn run(args: Args) -> Result<()> {
         let output = group
             .args(["bench", "--print", "--only", name, "--waveport"])
             .arg(&waveport)
+            .arg("--folder")
+            .arg(&roots)
+            .args(args.quick.then_some("--quick"))
             .stderr(Stdio::inherit())
             .output()?;
         ensure!(output.status.success(), "the `{name}` rows failed");

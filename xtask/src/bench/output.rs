@@ -1,4 +1,4 @@
-//! Compares translated kernels from published packages with the vendor's own builds of them for the target.
+//! Compares the LLVM engine's translations of published kernels with the vendor's own builds of them for the target.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -37,25 +37,25 @@ impl Target {
 }
 
 #[derive(Deserialize)]
-struct Verdicts {
-    kernels: Vec<Verdict>,
+pub struct Verdicts {
+    pub kernels: Vec<Verdict>,
 }
 
 #[derive(Deserialize)]
-struct Verdict {
-    verdict: String,
-    executed: Executed,
+pub struct Verdict {
+    pub verdict: String,
+    pub executed: Executed,
 }
 
 #[derive(Deserialize)]
-struct Executed {
-    source: Counts,
-    output: Counts,
+pub struct Executed {
+    pub source: Counts,
+    pub output: Counts,
 }
 
 #[derive(Deserialize)]
-struct Counts {
-    instructions: f64,
+pub struct Counts {
+    pub instructions: f64,
     memory: f64,
     cross_lane: f64,
 }
@@ -116,7 +116,7 @@ impl Bench {
         let both = sources.iter().filter_map(|source| Some((source, vendors.remove(source.name.as_str())?)));
         for (source, vendor) in both.take(SAMPLE) {
             let only = format!("--kernel={}", source.name);
-            let options = format!("translate --to {} --no-cache -o ours", target.name);
+            let options = format!("translate --to {} --engine llvm --no-cache -o ours", target.name);
             measure(self.command(&self.waveport, &options).arg(&source.object).arg(&only))?;
             let ours = package::kernels_of(&self.waveport, &self.folder.path().join("ours"))?;
             let ours = ours.first().context("the output has no kernel")?;

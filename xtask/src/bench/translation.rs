@@ -1,4 +1,5 @@
-//! Measures translation time: against compiling the kernel from source, on several cores, and for a whole library.
+//! Measures the LLVM engine's time: against compiling the kernel from source, on several cores, and for a whole
+//! library.
 
 use std::fs;
 use std::process::Command;
@@ -11,8 +12,8 @@ use super::{Bench, KERNELS, print_row};
 use crate::process;
 
 const RANDOM_KERNELS: u32 = 20;
-const TRANSLATE: &str = "translate --to gfx942 --no-cache --no-verify -o";
-const TRANSLATE_AND_CHECK: &str = "translate --to gfx942 --no-cache -o";
+const TRANSLATE: &str = "translate --to gfx942 --engine llvm --no-cache --no-verify -o";
+const TRANSLATE_AND_CHECK: &str = "translate --to gfx942 --engine llvm --no-cache -o";
 /// Of the library's code objects, this many of the smallest make a job of some seconds.
 const SCALING_OBJECTS: usize = 25;
 

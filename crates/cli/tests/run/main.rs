@@ -8,6 +8,7 @@ mod comgr;
 mod devices;
 mod docs;
 mod doctor;
+mod engines;
 mod environment;
 mod host_calls;
 mod hsa_tables;

@@ -66,7 +66,8 @@ impl Body {
             let descriptor = contents(&file, descriptor)?.first_chunk().map(Descriptor::from_bytes);
             let [first, last] = [0, function.size()]
                 .map(|distance| relocations.partition_point(|&(offset, _)| offset < function.address() + distance));
-            let fixup = |(offset, relocation): &(u64, Relocation)| fixup(&file, offset - function.address(), relocation);
+            let fixup =
+                |(offset, relocation): &(u64, Relocation)| fixup(&file, offset - function.address(), relocation);
             Ok(Self {
                 code: contents(&file, function)?.to_vec(),
                 descriptor: descriptor.ok_or_else(|| Error::Malformed(format!("`{name}` is too short")))?,

@@ -16,7 +16,7 @@ impl MachineFields {
     pub const SGPRS: &str = ".sgpr_count";
     pub const VGPRS: &str = ".vgpr_count";
     pub const WORKGROUP_PROCESSOR_MODE: &str = ".workgroup_processor_mode";
-    pub(super) const SCRATCH: &str = ".private_segment_fixed_size";
+    pub const SCRATCH: &str = ".private_segment_fixed_size";
     const KEYS: [&str; 11] = [
         Self::AGPRS,
         Self::SGPRS,

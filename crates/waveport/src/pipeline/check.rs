@@ -1,8 +1,10 @@
-//! Judges translated kernels by comparing each with its source in the emulator.
+//! Judges translated kernels: it compares each with its source in the emulator, and looks for hazards in those that
+//! were transcoded.
 
 use std::collections::HashSet;
 
 use rayon::prelude::*;
+use waveport_hazards::Checker;
 use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_translate::{Form, without_body};
 use waveport_verify::{Options, Report, Verdict, Verifier};
@@ -41,4 +43,24 @@ pub fn differences(request: &Request<'_>, kernels: &[&Kernel], output: &CodeObje
         Refusal { kernel: Some(name), location: None, reason: format!("{IS_WRONG}{remark}: {launch}{reason}") }
     };
     reports.into_iter().filter(|report| report.verdict == Verdict::Different).map(refusal).collect()
+}
+
+/// A refusal for each of the source's `kernels` whose counterpart in `output` breaks a rule of its processor.
+pub fn hazards(kernels: &[&Kernel], output: &CodeObject<'_>) -> Vec<Refusal> {
+    let names: HashSet<&str> = kernels.iter().map(|kernel| &*kernel.name).collect();
+    let kernels = Vec::from_iter(output.kernels().iter().filter(|kernel| names.contains(&*kernel.name)));
+    let check = |kernels: &[&Kernel]| {
+        let mut checker = Checker::new(output, output.target());
+        let refusal = |kernel: &&Kernel| {
+            let reason = format!("its transcoding has a hazard {}", checker.check(kernel).first()?);
+            Some(Refusal { kernel: Some(kernel.name.clone()), location: None, reason })
+        };
+        Vec::from_iter(kernels.iter().filter_map(refusal))
+    };
+    match kernels.len() <= KERNELS_PER_LOAD {
+        true => check(&kernels),
+        false => {
+            kernels.par_chunks(kernels.len().div_ceil(rayon::current_num_threads())).flat_map_iter(check).collect()
+        }
+    }
 }

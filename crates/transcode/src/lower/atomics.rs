@@ -1,0 +1,63 @@
+//! Expands an atomic float addition into a loop of compare-and-swaps, where the target lacks it or cannot use it on
+//! every kind of memory.
+
+use waveport_isa::{Field, Flag};
+use waveport_lift::ir::{self, Atomic, Counter, Scope};
+
+use super::writer::{Writer, op};
+use crate::decline::{Result, require};
+use crate::instruction::{Draft, Facts, scope_bits};
+use crate::registers::{self, part};
+
+const RETURNS: i64 = 1;
+
+pub fn needs_loop(w: &Writer<'_>, facts: &Facts) -> bool {
+    let is_weaker =
+        || w.from().has_coherent_float_add() && !w.to().has_coherent_float_add() && facts.name().ends_with("f32");
+    facts.access.is_some_and(|(_, writes)| writes)
+        && facts.does(|kind| matches!(kind, ir::Kind::Atomic(Atomic::FloatAdd, _)))
+        && (!w.pair.target.set.has(facts.name()) || is_weaker())
+}
+
+pub fn as_loop(w: &mut Writer<'_>, facts: &Facts) -> Result {
+    require(w.has_default_float_mode(), "an atomic addition rounds otherwise than this kernel's mode says")?;
+    let own = Draft::of(&facts.inst);
+    let addend = own.operand(Field::Vdata).expect("an atomic has data");
+    let (dwords, is_flat) = (registers::width(addend), facts.has(Flag::Flat));
+    let segment = facts.name().split('_').next().unwrap_or_default();
+    let [load, swap, add, equals] = match dwords {
+        1 => ["_load_dword|*_load_b32", "_atomic_cmpswap|*_atomic_cmpswap_b32", "v_add_f32", "v_cmp_eq_u32"],
+        _ => ["_load_dwordx2|*_load_b64", "_atomic_cmpswap_x2|*_atomic_cmpswap_b64", "v_add_f64", "v_cmp_eq_u64"],
+    };
+    let named =
+        |name: &str| own.clone().named(format!("*{name}").replace('*', segment)).without(&[Field::Vdst, Field::Vdata]);
+    let (operands, old, is_done) = (w.vgprs(2 * dwords)?, w.vgprs(dwords)?, w.mask()?);
+    let (new, expected) = (part(operands, 0, dwords), part(operands, dwords, dwords));
+
+    let mut load = named(load).with(if is_flat { Field::Vdst } else { Field::Vdata }, old);
+    load.form.has_extra_result = false;
+    let mut swap = named(swap).with(Field::Vdata, operands).with(Field::Cpol, own.immediate(Field::Cpol) | RETURNS);
+    swap.form.has_extra_result = !is_flat;
+    let wait = |w: &mut Writer<'_>| w.wait(&[(Counter::Load, 0), (Counter::Store, 0), (Counter::Lds, 0)]);
+    w.nested(|w| {
+        w.as_source(load.with(Field::Cpol, scope_bits(Scope::Device, w.from())))?;
+        wait(w)?;
+        w.keeping_scc(|w| {
+            w.keeping_exec(|w, _| {
+                let again = w.label();
+                w.bind(again);
+                w.copy(expected, old)?;
+                op!(w, add, new, old, addend)?;
+                // A buffer atomic returns the old value in place of the new one.
+                w.as_source(if is_flat { swap.with(Field::Vdst, old) } else { swap })?;
+                wait(w)?;
+                w.copy(old, if is_flat { old } else { new })?;
+                op!(w, equals, is_done, old, expected)?;
+                op!(w, w.for_masks("s_andn2|s_and_not1"), w.exec(), w.exec(), is_done)?;
+                w.branch("s_cbranch_execnz", again)
+            })
+        })?;
+        let result = own.operand(Field::Vdst).or(facts.form.has_extra_result.then_some(addend));
+        result.map_or(Ok(()), |result| w.copy(result, old))
+    })
+}
