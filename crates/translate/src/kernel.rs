@@ -12,8 +12,8 @@ use crate::error::Refused;
 use crate::graph::Loop;
 use crate::pairing::Pairing;
 use crate::passes::{
-    barriers, branches, coherence, demand, guards, interleave, latches, launch, matrix, polls, scalars, variance,
-    waits, yields,
+    barriers, branches, coherence, demand, early_ends, guards, interleave, latches, launch, matrix, polls, scalars,
+    variance, waits, yields,
 };
 use crate::recover::Program;
 use crate::source::SourceObject;
@@ -51,6 +51,9 @@ pub fn run(
     drop(program);
 
     let (demand, lane_branches, variances, regions) = timings.time(Phase::Analyse, || {
+        if pairing.packs() {
+            early_ends::run(&mut function);
+        }
         let (demand, loops) = (demand::solve(&mut function), Loop::all(&function.graph()));
         let lane_branches = branches::find(&mut function, &demand, &loops);
         let demand = demand::drop_unseen(&mut function, demand);

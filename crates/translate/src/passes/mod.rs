@@ -4,9 +4,11 @@
 //! old value that a vector write under EXEC leaves. A *guard* is a branch around operations that only some lanes run.
 
 pub mod barriers;
+mod bisections;
 pub mod branches;
 pub mod coherence;
 pub mod demand;
+pub mod early_ends;
 pub mod guards;
 pub mod interleave;
 pub mod latches;

@@ -2,6 +2,7 @@
 
 use waveport_lift::ir::{Kind, Space, Value};
 
+use super::bisections::is_bisection;
 use crate::graph::{Dominators, Loop};
 use crate::ssa::{Function, Op};
 
@@ -9,7 +10,10 @@ pub fn run<'a>(function: &Function, loops: &'a [Loop]) -> Vec<&'a Loop> {
     let dominators = Dominators::new(&function.graph(), 0);
     // A value is tainted while it holds the number of the loop under study.
     let mut taints = vec![usize::MAX; function.nodes.len()];
-    loops.iter().filter(|each| may_poll(function, &dominators, each, &mut taints)).collect()
+    loops
+        .iter()
+        .filter(|each| !is_bisection(function, each) && may_poll(function, &dominators, each, &mut taints))
+        .collect()
 }
 
 fn may_poll(function: &Function, dominators: &Dominators, each: &Loop, taints: &mut [usize]) -> bool {

@@ -211,3 +211,70 @@ fn a_counted_loop_over_memory_takes_no_turns() {
         (t..1000).step_by(113).map(input).filter(|x| x & 4 != 0).fold(0, u32::wrapping_add)
     });
 }
+
+/// Two arms in a row, of which `first` picks one. Wave 1 leaves the first arm early, with `flag` saying whether the
+/// second is still to run. `after` follows both.
+fn flagged_arms(first: bool, flag: i32, after: &str) -> Vec<u8> {
+    let store = "global_store_b32 v1, v2, s[4:5] scale_offset";
+    per_lane(&format!(
+        "s_load_b32 s10, s[6:7], 0\ns_mov_b32 s11, -1\ns_wait_kmcnt 0
+        s_cmp_{}_u32 s10, {}\ns_cbranch_scc1 .Ljoin
+        s_mov_b32 s11, {flag}\ns_cmp_eq_u32 s8, 1\ns_cbranch_scc1 .Ljoin
+        v_mov_b32 v2, 1\n{store}\ns_mov_b32 s11, 0
+        .Ljoin: s_and_b32 vcc_lo, exec_lo, s11\ns_cbranch_vccz .Lend
+        s_barrier_signal -1\ns_barrier_wait -1\nv_mov_b32 v2, 2\n{store}
+        .Lend: {after}",
+        if first { "lg" } else { "eq" },
+        input(0)
+    ))
+}
+
+#[test]
+fn halves_that_part_in_one_arm_of_an_if_take_no_turns_in_the_other() {
+    for first in [false, true] {
+        let code = flagged_arms(first, 0, "s_endpgm");
+        assert_eq!(mode(&code), Mode::Packed);
+        check_words(&code, THREADS, |t| if first { (t / 32 != 1).into() } else { 2 });
+    }
+}
+
+#[test]
+fn a_half_still_runs_the_arm_that_its_flag_asks_for_and_what_follows_both() {
+    check_words(&flagged_arms(true, -1, "s_endpgm"), THREADS, |t| if t / 32 == 1 { 2 } else { 1 });
+    check_words(&flagged_arms(true, 0, "v_add_nc_u32 v2, 10, v2"), THREADS, |t| if t / 32 == 1 { 10 } else { 11 });
+}
+
+#[test]
+fn a_binary_search_takes_no_turns() {
+    for middle in ["(low + high) / 2", "low + (high - low) / 2"] {
+        let body = format!(
+            "SHARED u32 squares[128];
+            for (u32 at = t; at < 128; at += {THREADS}) squares[at] = at * at;
+            SYNC_THREADS();
+            u32 low = t % 3, high = t, wanted = in[t] % 9000;
+            while (low < high) {{
+                u32 middle = {middle};
+                if (squares[middle] < wanted) low = middle + 1; else high = middle;
+            }}
+            out[t] = low;"
+        );
+        let code = c_kernel("", &body, "-O2");
+        assert_eq!(mode(&code), Mode::Packed, "{middle}");
+        check_words(&code, THREADS, |t| (t % 3..t).find(|at| at * at >= input(t) % 9000).unwrap_or(t));
+    }
+}
+
+#[test]
+fn a_search_that_can_stand_still_waits_for_the_other_half() {
+    for waiter in [0, 1] {
+        let body = format!(
+            "u32 low = t, high = t + 1;
+            if (WAVE == {waiter}) while (low < high) {{
+                u32 middle = (low + high) / 2;
+                if (LOAD(&in[1500]) != 77) low = middle; else high = middle;
+            }} else STORE(&in[1500], 77);
+            out[t] = high;"
+        );
+        check_words(&c_kernel(ATOMICS, &body, "-O2"), 64, |t| t + u32::from(t / 32 != waiter));
+    }
+}
