@@ -8,6 +8,7 @@ mod carries;
 mod division;
 mod floats;
 mod joins;
+mod known_bits;
 mod lanes;
 mod masks;
 mod matrix;
@@ -58,6 +59,7 @@ struct Builder<'a> {
     /// The dwords that the last matrix product gave.
     product: Vec<Value>,
     tables: FxHashMap<Value, Option<lanes::Table>>,
+    known_bits: FxHashMap<Value, known_bits::KnownBits>,
 }
 
 pub fn run(
@@ -111,6 +113,7 @@ impl<'a> Builder<'a> {
             detoured_loads: FxHashMap::default(),
             product: Vec::new(),
             tables: FxHashMap::default(),
+            known_bits: FxHashMap::default(),
         };
         let launched = builder.input(Input::Launched, Type::B1);
         builder.by_fact.insert(builder.fact(launched), launched);

@@ -18,7 +18,15 @@ impl Builder<'_> {
             (shape == Shape::Scalar && ty == self.pairing.mask_type()).then(|| self.on_masks(int, args))?
         });
         let simpler = simpler.or_else(|| self.rewrite(int, ty, args));
-        simpler.unwrap_or_else(|| self.pure(Op::Wave(Kind::Int(int)), ty, args))
+        simpler.unwrap_or_else(|| {
+            let known = self.known_result(int, ty, args);
+            if let Some(bits) = known.constant() {
+                return self.constant(ty, bits);
+            }
+            let value = self.pure(Op::Wave(Kind::Int(int)), ty, args);
+            self.known_bits.insert(value, known);
+            value
+        })
     }
 
     /// An operation whose arguments may differ between lanes.
