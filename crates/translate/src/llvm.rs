@@ -29,6 +29,10 @@ const LLC_FLAGS: &[&str] = &[
     "-disable-promote-alloca-to-lds",
     // Its loops have been through strength reduction once.
     "-disable-lsr",
+    // So has its straight-line code. These passes take a tenth of the time, and the seals leave them little to find.
+    "-amdgpu-scalar-ir-passes=false",
+    // After a change, CodeGenPrepare then visits only the blocks that changed.
+    "-cgpp-huge-func=0",
     // This pass would see through the zero that seals each instruction's result.
     "-amdgpu-enable-uniform-intrinsic-combine=false",
     // LLVM 22 gives `v_bitop3` a wrong truth table when two of the operations that it joins share an operand.
