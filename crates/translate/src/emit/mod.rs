@@ -16,6 +16,7 @@ mod ordering;
 mod pool;
 mod products;
 mod seals;
+mod stretches;
 mod traps;
 
 use std::fmt::{self, Display, Formatter, Write};
@@ -163,8 +164,14 @@ impl Emitter<'_> {
             self.operands[phi.index()] =
                 Some(Operand::new(int_type(self.function[phi].ty), format_args!("%p{}", phi.0)));
         }
-        for &value in &self.function.blocks[block].body {
-            self.operands[value.index()] = self.node(value).map(|operand| self.sealed_if_needed(value, operand));
+        let mut stretches = Self::stretches(&self.function.blocks[block].body).peekable();
+        while let Some(stretch) = stretches.next() {
+            for &value in stretch {
+                self.operands[value.index()] = self.node(value).map(|operand| self.sealed_if_needed(value, operand));
+            }
+            if stretches.peek().is_some() {
+                self.end_stretch(stretch);
+            }
         }
         self.end_mode_windows();
     }
