@@ -12,8 +12,8 @@ use crate::error::Refused;
 use crate::graph::Loop;
 use crate::pairing::Pairing;
 use crate::passes::{
-    barriers, branches, coherence, demand, early_ends, guards, interleave, latches, launch, matrix, polls, scalars,
-    variance, waits, yields,
+    barriers, branches, coherence, copies, demand, early_ends, guards, interleave, latches, launch, matrix, polls,
+    scalars, variance, waits, yields,
 };
 use crate::recover::Program;
 use crate::source::SourceObject;
@@ -75,9 +75,10 @@ pub fn run(
         let running = launch::run(&mut function, &variances, pairing, &kernel, has_companion);
         // A companion follows the other half through every branch.
         let (lane_branches, lanes) = (if has_companion { &[] } else { &lane_branches[..] }, running.lanes(&function));
-        let lanes = branches::run(&mut function, lane_branches, &regions, lanes);
-        let pending = waits::run(&mut function);
+        let mut lanes = branches::run(&mut function, lane_branches, &regions, lanes);
+        let mut pending = waits::run(&mut function);
         coherence::run(&mut function, pairing, &pending);
+        copies::run(&mut function, &mut pending, &mut lanes);
         guards::run(&mut function, &demand, &variances, &pending, &lanes);
         regions.iter().for_each(|region| interleave::run(&mut function, region));
         latches::run(&mut function);

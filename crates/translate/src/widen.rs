@@ -68,11 +68,31 @@ fn to_wider(nodes: &mut impl Nodes, element: Element, dwords: &[Value]) -> Vec<V
         let is_cut = element == Element::Xf32;
         return dwords.iter().map(|&it| if is_cut { nodes.with_word(Int::And, it, XF32_BITS) } else { it }).collect();
     };
+    if format == Minifloat::FP8 {
+        return dwords.iter().flat_map(|&dword| fp8_to_halves(nodes, dword)).collect();
+    }
     let widen = |offset| {
         let codes = pair_at(nodes, dwords, offset, format.bits());
         to_halves(nodes, codes, format)
     };
     (0..32 * dwords.len() as u64).step_by(2 * element.bits()).map(widen).collect()
+}
+
+/// Each code is extended to 16 bits with its sign, and shifted until its fraction is in line with an f16's.
+fn fp8_to_halves(nodes: &mut impl Nodes, dword: Value) -> [Value; 2] {
+    // A byte permute can repeat only the signs of odd bytes.
+    let shifted = nodes.with_word(Int::ShiftLeft, dword, 8);
+    [0x0801_0a00, 0x0903_0b02].map(|selectors| {
+        let selectors = nodes.make(Kind::Const(selectors), Type::B32, &[]);
+        let extended = nodes.on_words(Int::PermuteBytes, &[shifted, dword, selectors]);
+        let aligned = nodes.with_word(Int::ShiftLeft, extended, 7);
+        let small = nodes.with_word(Int::And, aligned, 0xbf80_bf80);
+        // Only a NaN carries into the top bit of the exponent.
+        let carried = nodes.with_word(Int::Add, small, 0x0080_0080);
+        let nans = nodes.with_word(Int::And, carried, 0x4000_4000);
+        let small = nodes.on_words(Int::Or, &[small, nans]);
+        rebias(nodes, small, Minifloat::FP8)
+    })
 }
 
 /// The two codes from a bit offset on, each at the top of 16 bits.
@@ -103,33 +123,27 @@ fn to_halves(nodes: &mut impl Nodes, codes: Value, format: Minifloat) -> Value {
         magnitudes = on_halves(nodes, magnitudes, halve);
     }
     let mut small = nodes.on_words(Int::Or, &[magnitudes, signs]);
-    if let Some(nans) = nan_bits(nodes, format, magnitudes, signs) {
+    if format.specials == Specials::NegativeZero {
+        let nans = nan_bits(nodes, magnitudes, signs);
         small = nodes.on_words(Int::Or, &[small, nans]);
     }
+    rebias(nodes, small, format)
+}
+
+fn rebias(nodes: &mut impl Nodes, small: Value, format: Minifloat) -> Value {
     let Some(exponent) = HALF_BIAS.checked_sub(format.bias) else { return small };
     let scale = nodes.make(Kind::Const((HALF_BIAS + exponent) << HALF_FRACTION_BITS), Type::B16, &[]);
     let mode = nodes.make(Kind::Const(EXACT_MODE), Type::B32, &[]);
     on_halves(nodes, small, |nodes, half| nodes.make(Kind::Float(Float::Mul), Type::B16, &[half, scale, mode]))
 }
 
-/// The bits that turn each code that is a NaN into an f16 NaN.
-fn nan_bits(nodes: &mut impl Nodes, format: Minifloat, magnitudes: Value, signs: Value) -> Option<Value> {
-    Some(match format.specials {
-        // Only E4M3's NaN carries into the top bit of the exponent.
-        Specials::AllOnes => {
-            let carried = nodes.with_word(Int::Add, magnitudes, 0x0080_0080);
-            nodes.with_word(Int::And, carried, 0x4000_4000)
-        }
-        // Every magnitude but zero carries into the sign.
-        Specials::NegativeZero => {
-            let carried = nodes.with_word(Int::Add, magnitudes, SIGNS ^ 0xffff_ffff);
-            let zeros = nodes.with_word(Int::Xor, carried, SIGNS);
-            let nans = nodes.on_words(Int::And, &[zeros, signs]);
-            let nans = nodes.with_word(Int::ShiftRight, nans, 15);
-            nodes.with_word(Int::Mul, nans, 0x7e00)
-        }
-        Specials::None | Specials::Ieee => return None,
-    })
+/// The bits that turn each negative zero into an f16 NaN. Every magnitude but zero carries into the sign.
+fn nan_bits(nodes: &mut impl Nodes, magnitudes: Value, signs: Value) -> Value {
+    let carried = nodes.with_word(Int::Add, magnitudes, SIGNS ^ 0xffff_ffff);
+    let zeros = nodes.with_word(Int::Xor, carried, SIGNS);
+    let nans = nodes.on_words(Int::And, &[zeros, signs]);
+    let nans = nodes.with_word(Int::ShiftRight, nans, 15);
+    nodes.with_word(Int::Mul, nans, 0x7e00)
 }
 
 /// On the bits, since the top exponent is finite here. It lowers the exponent, or shifts a denormal.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Reg, Type, Value};
+use waveport_lift::ir::{Dpp, Input, Int, Kind, Predicate, Reg, Swizzle, Type, Value};
 
 use super::Builder;
 use crate::error::Refused;
@@ -105,6 +105,20 @@ impl Builder<'_> {
             let is_own = self.per_lane(Int::Compare(Predicate::Equal), Type::B1, &[own, receiver]);
             self.per_lane(Int::Select, ty, &[is_own, sent, received])
         })
+    }
+
+    /// A transposing load trades elements between neighbours, all of which take part. DPP does that without a wait.
+    pub(super) fn swizzle(&mut self, pattern: Swizzle, mask: Value, value: Value) -> Value {
+        let ty = self.function[value].ty;
+        let in_quads = Dpp((0..4).map(|lane| (pattern.source(lane) as u16 & 3) << (2 * lane)).sum());
+        if self.handles_matrices
+            && self.function.constant(mask) == Some(1)
+            && (0..self.lanes()).all(|lane| in_quads.source(lane) == Some(pattern.source(lane)))
+        {
+            let unread = self.undefined(ty);
+            return self.pure(Op::Wave(Kind::Dpp(in_quads)), ty, &[mask, value, unread]);
+        }
+        self.pure(Op::Wave(Kind::Swizzle(pattern)), ty, &[mask, value])
     }
 
     /// A pattern that the target lacks becomes the nearest that it has, and a few lanes that are read one by one.

@@ -109,7 +109,7 @@ impl Builder<'_> {
             Kind::Gather => self.gather(args[0], args[1], args[2]),
             Kind::Scatter => self.scatter(args[0], args[1], args[2]),
             Kind::Dpp(pattern) => self.dpp(pattern, [args[0], args[1], args[2]]),
-            Kind::Swizzle(_) => self.pure(same, ty, &args),
+            Kind::Swizzle(pattern) => self.swizzle(pattern, args[0], args[1]),
 
             Kind::Load(access) | Kind::Store(access) | Kind::Atomic(_, access) => {
                 self.access(op.kind, access, ty, args)

@@ -8,6 +8,9 @@ use crate::ssa::Node;
 impl Emitter<'_> {
     pub(super) fn integer(&mut self, int: Int, value: Value) -> Operand {
         let node = &self.function[value];
+        if let Some(scaled) = self.scaled_halves(value) {
+            return scaled;
+        }
         let ty = int_type(node.ty);
         let operand = |&arg| {
             let operand = self.argument(node, arg);

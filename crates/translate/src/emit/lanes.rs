@@ -26,7 +26,7 @@ impl Emitter<'_> {
             }
             Op::BothHalves => {
                 let fails = self.with_constant("xor", &first, -1);
-                let lanes = self.call("i64", "amdgcn.ballot", &[&fails]);
+                let lanes = self.call(self.target_mask_type(), "amdgcn.ballot", &[&fails]);
                 self.compare("eq", &lanes, 0)
             }
             Op::Wave(Kind::LaneBits) if self.is_target_scalar(node.args[0]) && !self.may_be_all_ones(node.args[0]) => {
@@ -96,13 +96,9 @@ impl Emitter<'_> {
             return self
                 .on_dwords(&[value], |this, dwords| this.call("i32", "amdgcn.ds.bpermute", &[&address, dwords[0]]));
         };
-        let base = self.half_base();
-        let is_lower = self.compare("eq", &base, 0);
-        self.on_dwords(&[value], |this, dwords| {
-            let [lower, upper] =
-                [0, 32].map(|base| this.call("i32", "amdgcn.readlane", &[dwords[0], &word(base + lane as i64)]));
-            this.select(&is_lower, &lower, &upper)
-        })
+        // The pattern masks off the lane's own number within its 32 lanes, and ORs in this one.
+        let pattern = word((lane as i64) << 5);
+        self.on_dwords(&[value], |this, dwords| this.call("i32", "amdgcn.ds.swizzle", &[dwords[0], &pattern]))
     }
 
     fn permute_address(&mut self, lane: Value) -> Operand {
@@ -142,11 +138,15 @@ impl Emitter<'_> {
             }),
             Op::Wave(Kind::Dpp(Dpp(control))) => {
                 let (fallback, all) = (self.int(node.args[2]), word(ALL_ROWS));
+                // If any fallback will do, the instruction's own zero saves a move. It leaves no lane unwritten.
+                let takes_zero = self.function[node.args[2]].op == Op::Undefined;
+                let unread = Operand::new("i32", "poison");
                 self.on_dwords(&[&fallback, &value], |this, dwords| {
+                    let old = if takes_zero { &unread } else { dwords[0] };
                     this.call(
                         "i32",
                         "amdgcn.update.dpp",
-                        &[dwords[0], dwords[1], &word(control), &all, &all, &flag(false)],
+                        &[old, dwords[1], &word(control), &all, &all, &flag(takes_zero)],
                     )
                 })
             }

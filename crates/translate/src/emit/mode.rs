@@ -4,7 +4,7 @@
 //! within one block, in which MODE is changed. LLVM moves arithmetic across changes of MODE, so in a kernel with
 //! windows each float operation is pinned in its place.
 
-use waveport_lift::ir::{Atomic, Float, Kind, Scope, Space, Type, mode};
+use waveport_lift::ir::{Atomic, Float, Int, Kind, Scope, Space, Type, Value, mode};
 
 use super::{Context, Emitter, Operand, flag, word};
 use crate::ssa::{Function, Node};
@@ -83,6 +83,28 @@ impl Emitter<'_> {
             self.set_mode(mode);
         }
         self.pinned_float(float, node, &args)
+    }
+
+    /// Multiplies both f16s of a dword by one power of two in a single instruction, if that is what `pack` joins.
+    pub(super) fn scaled_halves(&mut self, pack: Value) -> Option<Operand> {
+        let function = self.function;
+        let [low, high] = function.matches(pack, Int::Pack)?.map(|product| &function[product]);
+        let is_own_product = |node: &Node| {
+            node.kind() == Some(Kind::Float(Float::Mul)) && node.ty == Type::B16 && node.origin == function[pack].origin
+        };
+        if self.mode.kernel_has_any || !is_own_product(low) || !is_own_product(high) {
+            return None;
+        }
+        let [pair] = function.matches(low.args[0], Int::Truncate).filter(|&[it]| function[it].ty == Type::B32)?;
+        let scale =
+            function.constant(low.args[1]).filter(|&bits| (0x4800..0x7c00).contains(&bits) && bits & 0x3ff == 0)?;
+        if function.matches(high.args[0], Int::High)? != [pair] || function.constant(high.args[1])? != scale {
+            return None;
+        }
+        let pair = self.argument(&function[low.args[0]], pair);
+        let halves = self.cast("bitcast", &pair, "<2 x half>");
+        let scaled = self.value(halves.ty, format_args!("fmul {halves}, splat (half 0xH{scale:04X})"));
+        Some(self.cast("bitcast", &scaled, "i32"))
     }
 
     /// LLVM opens a window of its own, and expects the kernel's mode around it.

@@ -7,6 +7,7 @@ pub mod barriers;
 mod bisections;
 pub mod branches;
 pub mod coherence;
+pub mod copies;
 pub mod demand;
 pub mod early_ends;
 pub mod guards;

@@ -26,6 +26,46 @@ fn a_lane_whose_lds_address_is_beyond_all_lds_copies_nothing() {
 }
 
 #[test]
+fn each_of_several_copies_in_a_row_leaves_out_its_own_lanes() {
+    // Copy `at` leaves out the work-items from `ends[at]` on, and EXEC those below `first`.
+    for (ends, first) in
+        [([200; 6], 0), ([200; 6], 40), ([200, 70, 200, 0, 100, 200], 0), ([9, 200, 200, 200, 200, 65], 5)]
+    {
+        let each = |text: &dyn Fn(u32) -> String| (0..6).map(text).collect::<String>();
+        let clear = each(&|at| format!("ds_store_b32 v9, v1 offset:{}\n", 512 * at));
+        let copy = each(&|at| {
+            let (end, offset) = (ends[at as usize], 512 * at);
+            format!(
+                "v_cmp_gt_u32 vcc_lo, {end}, v1\nv_cndmask_b32 v8, 0x7fff0000, v9, vcc_lo
+                v_cndmask_b32 v10, 0x7fff0000, v9, vcc_lo
+                global_load_async_to_lds_b32 v8, v10, s[6:7] offset:{offset}\n"
+            )
+        });
+        let mix = each(&|at| {
+            format!(
+                "ds_load_b32 v4, v9 offset:{}\ns_wait_dscnt 0\nv_alignbit_b32 v2, v2, v2, 1\nv_xor_b32 v2, v2, v4\n",
+                512 * at
+            )
+        });
+        let body = format!(
+            "v_lshlrev_b32 v9, 2, v1\n{clear}s_wait_dscnt 0\nv_cmpx_le_u32 {first}, v1
+            {copy}s_mov_b32 exec_lo, s9\ns_wait_asynccnt 0\n{mix}"
+        );
+        let word = |t: u32, at: u32| if (first..ends[at as usize]).contains(&t) { input(128 * at + t) } else { t };
+        check(&body, |t| (0..6).fold(0, |sum: u32, at| sum.rotate_right(1) ^ word(t, at)));
+    }
+}
+
+#[test]
+fn a_load_between_two_copies_sees_only_the_first() {
+    let body = "v_lshlrev_b32 v8, 2, v1\nv_add_nc_u32 v9, 512, v8
+        global_load_async_to_lds_b32 v8, v8, s[6:7]\ns_wait_asynccnt 0\nds_load_b32 v2, v8\ns_wait_dscnt 0
+        global_load_async_to_lds_b32 v8, v9, s[6:7]\ns_wait_asynccnt 0\nds_load_b32 v4, v8\ns_wait_dscnt 0
+        v_sub_nc_u32 v2, v2, v4";
+    check(body, |t| input(t).wrapping_sub(input(t + 128)));
+}
+
+#[test]
 fn a_store_to_the_lds_address_that_masks_a_lane_is_dropped() {
     let body = "v_lshlrev_b32 v9, 2, v1\nds_store_b32 v9, v1 offset:64\nv_cmp_gt_u32 vcc_lo, 50, v1
         v_cndmask_b32 v8, 0x7fffffff, v9, vcc_lo\nds_store_b32 v8, v3 offset:64

@@ -83,6 +83,11 @@ impl Problem {
     /// `body` has A in `v[8:15]`, B in `v[16:23]` and C in `v[24:31]`. `expected` gets the work-item, C and the
     /// product.
     fn check(&self, body: &str, expected: impl Fn(usize, f64, f64) -> f64) {
+        self.check_with(body, |thread, index, c| expected(thread, c, self.product(thread, index)));
+    }
+
+    /// `expected` gets the work-item, the accumulator's index and C.
+    fn check_with(&self, body: &str, expected: impl Fn(usize, usize, f64) -> f64) {
         let threads = self.words.len() / (3 * DWORDS);
         for_each_run(
             &kernel(body),
@@ -90,7 +95,7 @@ impl Problem {
             |outcome, name| {
                 let result = Self { words: outcome.words(1), ..self.clone() };
                 for (thread, index) in (0..threads & !31).flat_map(|thread| (0..DWORDS).map(move |at| (thread, at))) {
-                    let expected = expected(thread, self.element(2, thread, index), self.product(thread, index));
+                    let expected = expected(thread, index, self.element(2, thread, index));
                     let actual = result.element(2, thread, index);
                     assert!(
                         actual == expected || actual.is_nan() && expected.is_nan(),
@@ -108,7 +113,10 @@ fn kernel(body: &str) -> Vec<u8> {
         (0..6).map(|at| format!("global_load_b128 {}, v4, s[6:7] offset:{}\n", quad(at), 16 * at)).collect();
     let stores: String =
         (4..6).map(|at| format!("global_store_b128 v4, {}, s[6:7] offset:{}\n", quad(at), 16 * at)).collect();
-    per_lane_with(&format!("v_mul_u32_u24 v4, 96, v1\n{loads}s_wait_loadcnt 0\n{body}\n{stores}"), AsmKernel::default())
+    per_lane_with(
+        &format!("v_mul_u32_u24 v4, 96, v1\n{loads}s_wait_loadcnt 0\n{body}\n{stores}"),
+        AsmKernel { lds: 8192, ..AsmKernel::default() },
+    )
 }
 
 const F16_PRODUCT: &str = "v_wmma_f32_16x16x32_f16 v[24:31], v[8:15], v[16:23], v[24:31]";
@@ -140,14 +148,17 @@ fn each_type_of_product_gives_the_hosts_answer() {
 #[test]
 fn every_8_bit_code_keeps_its_value_through_a_product() {
     for (name, format, one) in [("fp8_fp8", FP8, 0x38), ("bf8_bf8", BF8, 0x3c)] {
-        // Each row of A has one code, and each column of B a 1 at the same k.
-        let mut problem = Problem::new([format, format, F32], DWORDS, 512);
-        problem.words.fill(0);
-        for (code, thread) in (0..512).filter(|thread| thread % 32 < 16).enumerate() {
-            problem.words[thread * 3 * DWORDS + 5] = (code as u32) << 8;
-            problem.words[(thread * 3 + 1) * DWORDS + 5] = one << 8;
+        for shift in [0, 8, 16, 24] {
+            // Each row of A has one code, and each column of B a 1 at the same k.
+            let mut problem = Problem::new([format, format, F32], DWORDS, 512);
+            problem.words.fill(0);
+            for (code, thread) in (0..512).filter(|thread| thread % 32 < 16).enumerate() {
+                problem.words[thread * 3 * DWORDS + 5] = (code as u32) << shift;
+                problem.words[(thread * 3 + 1) * DWORDS + 5] = one << shift;
+            }
+            problem
+                .check(&format!("v_wmma_f32_16x16x64_{name} v[24:31], v[8:15], v[16:23], 0"), |_, _, product| product);
         }
-        problem.check(&format!("v_wmma_f32_16x16x64_{name} v[24:31], v[8:15], v[16:23], 0"), |_, _, product| product);
     }
 }
 
@@ -194,4 +205,47 @@ fn a_half_without_work_items_follows_the_other_and_stores_nothing() {
         v_mov_b32 v5, s11\nglobal_store_b32 v1, v5, s[4:5] scale_offset"
     );
     halves(96).check(&body, |_, c, product| c + product);
+}
+
+#[test]
+fn operands_come_from_lds_buffers_that_change_in_each_iteration() {
+    // Each work-item's 64 bytes of LDS hold A and B. The second buffer has them the other way round.
+    let fill = |first: usize, offset: usize| -> String {
+        let store = |at: usize| {
+            let register = 8 + (first + 4 * at) % 16;
+            format!("ds_store_b128 v5, v[{register}:{}] offset:{}\n", register + 3, offset + 16 * at)
+        };
+        (0..4).map(store).collect()
+    };
+    // The buffer's offset is the same in all waves, or only within each wave, or added in two different ways.
+    let sums = [
+        "v_add_nc_u32 v6, s10, v5\nv_mov_b32 v7, v6",
+        "s_lshl_b32 s11, s8, 11\ns_add_co_u32 s11, s11, s10\nv_and_b32 v6, 2047, v5\nv_add_nc_u32 v6, s11, v6\nv_mov_b32 v7, v6",
+        "v_add_nc_u32 v6, s10, v5\nv_or_b32 v7, s10, v5",
+    ];
+    for (sum, threads) in sums.into_iter().flat_map(|sum| [(sum, 32), (sum, 64)]) {
+        let body = format!(
+            "v_lshlrev_b32 v5, 6, v1\n{}{}s_wait_dscnt 0\ns_mov_b32 s10, 0
+            .Lagain: {sum}
+            ds_load_b128 v[8:11], v6\nds_load_b128 v[12:15], v7 offset:16
+            ds_load_b128 v[16:19], v7 offset:32\nds_load_b128 v[20:23], v6 offset:48\ns_wait_dscnt 0
+            {F16_PRODUCT}
+            s_addk_co_i32 s10, 4096\ns_cmp_lt_u32 s10, 8192\ns_cbranch_scc1 .Lagain",
+            fill(0, 0),
+            fill(8, 4096)
+        );
+        let problem = halves(threads);
+        let mut swapped = problem.clone();
+        swapped.words.chunks_mut(3 * DWORDS).for_each(|own| own[..2 * DWORDS].rotate_left(DWORDS));
+        problem
+            .check_with(&body, |thread, index, c| c + problem.product(thread, index) + swapped.product(thread, index));
+    }
+}
+
+#[test]
+fn a_very_long_block_keeps_its_results() {
+    let steps: String = (0..4400).map(|at| format!("v_add_f32 v{0}, {1}.0, v{0}\n", 24 + at % 8, 1 + at % 2)).collect();
+    let body = format!("{F16_PRODUCT}\n{steps}");
+    let problem = halves(64);
+    problem.check_with(&body, |thread, index, c| c + problem.product(thread, index) + 550.0 * (1 + index % 2) as f64);
 }

@@ -2,7 +2,7 @@
 //! which many loads share, instead of the loaded data.
 
 use rustc_hash::FxHashMap;
-use waveport_lift::ir::{Access, Args, Int, Kind, Space, Type, Value};
+use waveport_lift::ir::{Access, Args, Dpp, Int, Kind, Space, Type, Value};
 
 use super::{Lowering, Pair};
 use crate::ssa::{Function, Op};
@@ -85,7 +85,9 @@ fn commuting_operands(function: &Function, pair: Pair) -> Option<Vec<Pair>> {
     let operands: Vec<Pair> = a.args.iter().zip(&b.args).map(|(&a, &b)| [a, b]).collect();
     let commutes = match a.kind().filter(|_| a.op == b.op)? {
         Kind::Part(_) => true,
-        Kind::Swizzle(_) => operands[0].iter().all(|&mask| function.constant(mask) == Some(1)),
+        Kind::Swizzle(_) | Kind::Dpp(Dpp(..=0xff)) => {
+            operands[0].iter().all(|&mask| function.constant(mask) == Some(1))
+        }
         Kind::Int(_) => operands.iter().flatten().all(|&operand| function[operand].ty == Type::B32),
         _ => false,
     };
@@ -96,16 +98,24 @@ impl Lowering<'_> {
     /// Redoes the pairs whose later load is `load`.
     pub(super) fn redo_loads(&mut self, load: Value) {
         for pair in self.loads.planned.remove(&load).unwrap_or_default() {
-            let [(first, offset), (second, second_offset)] =
-                pair.map(|load| self.function.split_offset(self.function[load].args[1]));
+            let [mut first, mut second] = pair.map(|load| self.terms(self.function[load].args[1]));
+            if first.shared != second.shared {
+                for terms in [&mut first, &mut second] {
+                    terms.own.extend(terms.shared.drain(..));
+                }
+            }
             // A lane without a work-item has garbage for an address, and now loads too.
-            let zero = self.constant(Type::B32, 0);
-            let [first, second] =
-                [first, second].map(|base| self.on_words(Int::Select, &[Function::LAUNCHED, base, zero]));
-            let second = self.with_word(Int::Add, second, second_offset.wrapping_sub(offset) & Type::B32.ones());
-            let (bases, all) = (self.pair(Op::Exchange, [first, second]), self.constant(Type::B1, 1));
+            let [zero, distance] =
+                [0, second.offset.wrapping_sub(first.offset)].map(|it| self.constant(Type::B32, it & Type::B32.ones()));
+            let [lower, upper] = [&first, &second].map(|terms| {
+                let base = self.sum(&terms.own);
+                self.early(Op::Wave(Kind::Int(Int::Select)), &[Function::LAUNCHED, base, zero])
+            });
+            let upper = self.sum(&[upper, distance]);
+            let (bases, all) = (self.pair(Op::Exchange, [lower, upper]), self.constant(Type::B1, 1));
             let redone = bases.map(|base| {
-                let address = self.with_word(Int::Add, base, offset);
+                let base = self.sum(&[&[base], &first.shared[..]].concat());
+                let address = self.with_word(Int::Add, base, first.offset);
                 self.function.push(self.block, self.function[load].op, Type::Void, &[all, address])
             });
             self.loads.redone.insert(pair, redone);

@@ -4,6 +4,7 @@
 //! long as possible. Where they may have diverged, each product enables the other wave's lanes just for its own
 //! duration.
 
+mod addresses;
 mod companion;
 mod loads;
 mod product;
@@ -134,7 +135,7 @@ impl Lowering<'_> {
 
     /// The operation of `original` on other arguments, as part of the same source instruction.
     fn redo(&mut self, original: Value, args: &[Value]) -> Value {
-        let copy = self.word(self.function[original].op, args);
+        let copy = self.node(self.function[original].op, self.function[original].ty, args);
         self.function[copy].origin = self.function[original].origin;
         if self.function.instruction_results.contains(&original) {
             self.function.instruction_results.insert(copy);
@@ -159,12 +160,21 @@ impl Lowering<'_> {
         if a == b && (is_constant || self.variances.of(a) == Variance::Uniform) {
             return pair;
         }
-        let (current, home) = (self.block, self.function[a].block.max(self.function[b].block));
-        if op != Op::FromTiles && self.full[current] && self.full[home] {
+        match op {
+            Op::Exchange if a == b && addresses::is_lane_pattern(self.function, a) => pair,
+            Op::FromTiles => self.parts(op, &pair),
+            _ => self.after_operands(&pair, |this| this.parts(op, &pair)),
+        }
+    }
+
+    /// Runs `build` with new nodes going to the block of the latest operand, if all lanes run both there and here.
+    fn after_operands<T>(&mut self, operands: &[Value], build: impl FnOnce(&mut Self) -> T) -> T {
+        let (current, home) = (self.block, operands.iter().map(|&it| self.function[it].block).max().unwrap_or(0));
+        if self.full[current] && self.full[home] {
             self.block = home;
         }
-        let moved = self.parts(op, &pair);
+        let result = build(self);
         self.block = current;
-        moved
+        result
     }
 }
