@@ -23,6 +23,7 @@ pub struct AsmKernel<'a> {
     pub vgprs: u32,
     /// Ignored on processors that have none.
     pub agprs: u32,
+    pub largest_workgroup: u32,
     /// The fields of MODE, for f32 and then for f16 and f64.
     pub rounding: [u8; 2],
     pub denormals: [u8; 2],
@@ -44,6 +45,7 @@ impl Default for AsmKernel<'_> {
             scratch: 0,
             vgprs: 64,
             agprs: 0,
+            largest_workgroup: 1024,
             rounding: [0, 0],
             denormals: [3, 3],
             true16: false,
@@ -117,7 +119,7 @@ impl AsmKernel<'_> {
             ("wavefront_size", processor.default_wave_size().lanes()),
             ("sgpr_count", SGPRS),
             ("vgpr_count", self.vector_registers(processor)),
-            ("max_flat_workgroup_size", 1024),
+            ("max_flat_workgroup_size", self.largest_workgroup),
         ];
         let lines: String = fields.iter().map(|(name, value)| format!("    .{name}: {value}\n")).collect();
         format!(

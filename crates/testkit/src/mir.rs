@@ -195,6 +195,14 @@ fn instruction(inst: &Inst, record: &str) -> String {
     let opcode = inst.opcode();
     let name = record.split([' ', '>', '\n']).nth(1).expect("a record has a name");
     let mut operands: Vec<_> = record.split("<MCOperand ").skip(1).map(operand).collect();
+    // The disassembler reads a scalar load without any offset as one that adds `null`. A compiler adds the constant 0.
+    let mut name = name.to_owned();
+    if opcode.has(Flag::Smrd)
+        && let Some(offset) = operands.iter().skip(1).position(|it| it == "$sgpr_null")
+    {
+        (operands[offset + 1], name) = ("0".into(), name.replace("_SGPR", "_IMM"));
+    }
+    let name = &*name;
     if opcode.has(Flag::IsBranch) && opcode.has(Flag::Sopp) {
         operands[0] = TARGET.into();
     }

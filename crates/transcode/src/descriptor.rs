@@ -72,14 +72,14 @@ impl Resources {
         };
         let fits = u32::from(program.vgprs) <= own_vgprs && u32::from(program.agprs) <= own_agprs;
         require(fits, "it uses a VGPR beyond those that its kernel descriptor allocates")?;
-        require(program.agprs == 0 || target.has_accumulators(), "it uses AGPRs, which the target lacks")?;
+
         // The hazards of a matrix product's result cannot be seen through an index.
         let hides_hazards = program.indexes_vectors && program.any(|it| it.kind == Kind::Mfma);
         require(!hides_hazards, "it has both indexed registers and matrix products")?;
 
         let mut resources = Self {
             vgprs: if program.indexes_vectors { own_vgprs as u16 } else { program.vgprs.max(3) },
-            agprs: program.agprs,
+            agprs: if target.has_accumulators() { program.agprs } else { 0 },
             vgpr_limit: 0,
             scalars: program.scalars | if program.indexes_scalars { SGPRS } else { 0 },
             scratch: kernel.scratch_size,
@@ -97,11 +97,14 @@ impl Resources {
     }
 
     fn limit(&self, kernel: &Kernel, pair: &Pair, is_in_wgp_mode: bool) -> u16 {
-        let target = pair.target.processor;
+        let (source, target) = (pair.source.processor, pair.target.processor);
         let required = kernel.required_workgroup_size.map(|size| size.into_iter().fold(1, u32::saturating_mul));
         let size = required.filter(|&size| size != 0).unwrap_or(kernel.max_workgroup_size).max(1);
-        let simds = if target.has_workgroup_processors() && !is_in_wgp_mode { 2 } else { 4 };
-        let most = target.vgprs_for_waves(pair.wave, size.div_ceil(pair.wave.lanes()).div_ceil(simds));
+        let simds = |is_in_wgp_mode: bool| if target.has_workgroup_processors() && !is_in_wgp_mode { 2 } else { 4 };
+        // A workgroup that does not fit the source is never launched, whatever the metadata allows.
+        let on_source = source.occupancy(pair.wave, kernel.descriptor.allocated_vgprs(source)).max(1);
+        let waves = size.div_ceil(pair.wave.lanes()).min(on_source * simds(kernel.descriptor.rsrc1 & WGP_MODE != 0));
+        let most = target.vgprs_for_waves(pair.wave, waves.div_ceil(simds(is_in_wgp_mode)));
         let most = match u32::from(self.agprs) {
             agprs if target.has_unified_registers() => most.saturating_sub(agprs) / 4 * 4,
             agprs if agprs > most => 0,

@@ -82,7 +82,7 @@ pub fn of_integers(w: &mut Writer<'_>, it: &Operation, bits: i64) -> Result {
     let (count, has_signed_sum) = (32 / bits, it.name.contains("_i32"));
     let is_signed = [it.a, it.b].map(|source| if it.name.contains("_iu") { source.has(NEG) } else { has_signed_sum });
     let [a, b, c] = [it.a, it.b, it.c].map(|source| Source::from(source.operand));
-    let with_signs = |source: Source, is_signed| source.with(OP_SEL_1 | if is_signed { NEG } else { 0 });
+    let with_signs = |source: Source, is_signed| source.with(if is_signed { NEG } else { 0 });
     let (name, sources) = match is_signed {
         [x, y] if has_signed_sum && w.to().has_true16() => {
             (format!("v_dot{count}_i32_iu{bits}"), [with_signs(a, x), with_signs(b, y)])
@@ -94,7 +94,10 @@ pub fn of_integers(w: &mut Writer<'_>, it: &Operation, bits: i64) -> Result {
         _ => (String::new(), [a, b]),
     };
     if w.pair.target.set.has(&name) {
-        return w.emit(it.finish(name, &[sources[0], sources[1], c.with(OP_SEL_1)]));
+        // Where a product of bytes has `op_sel_hi` bits, they are set.
+        let [packed, plain] =
+            [OP_SEL_1, 0].map(|bits| it.finish(name.clone(), &[sources[0], sources[1], c].map(|it| it.with(bits))));
+        return w.emit(if w.pair.target.set.encode(&packed).is_some() { packed } else { plain });
     }
 
     // The products cannot overflow, so only the addend makes the sum saturate.

@@ -6,7 +6,7 @@ use waveport_object::{DenormalMode, RoundMode};
 
 use super::halves::join_halves;
 use super::table::Operation;
-use crate::decline::{Result, require};
+use crate::decline::{Result, decline, require};
 use crate::instruction::{Draft, Source};
 use crate::lower::{VECTOR_ADD, Writer, op};
 use crate::registers::{dword, overlap};
@@ -40,6 +40,21 @@ pub fn unfused(w: &mut Writer<'_>, it: &Operation, multiply: &'static str) -> Re
     w.emit(access("s_setreg_imm32_b32").with(Field::Imm, DenormalMode::FlushBoth as i64))?;
     compute(w)?;
     w.emit(restore)
+}
+
+/// `omod` always acts on gfx12. On earlier processors, IEEE mode and kept denormal results each turn it off.
+pub fn with_output_scale(w: &mut Writer<'_>, draft: Draft) -> Result {
+    let (descriptor, plain) = (&w.kernel.descriptor, draft.clone().without(&[Field::Omod]));
+    let result_type = draft.name.split('_').find(|word| matches!(*word, "f16" | "f32" | "f64"));
+    let mode =
+        if result_type == Some("f32") { descriptor.denormal_mode_32() } else { descriptor.denormal_mode_16_64() };
+    let is_ieee = descriptor.ieee(w.from());
+    require(is_ieee || !w.analysis.program.changes_mode, "`omod` depends on the denormal mode")?;
+    match !is_ieee && matches!(mode, DenormalMode::FlushBoth | DenormalMode::FlushOutputs) {
+        true => w.emit(w.counterpart(&plain)?.with(Field::Omod, draft.immediate(Field::Omod))),
+        false if w.from().has_ieee_mode() => w.as_source(plain),
+        false => decline("the target ignores `omod` in this denormal mode"),
+    }
 }
 
 /// If a factor is zero, the result is the addend as it is.

@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use waveport_isa::Field;
-use waveport_lift::ir::Flow;
 use waveport_target::WaveSize;
 
 use super::{Hazards, Needs, alu_wait, drains, join_entries, lower_to};
@@ -111,8 +110,7 @@ impl State for MaskWrites {
 impl Hazards for MaskWrites {
     #[inline]
     fn check(&self, facts: &Facts, _: &Pair, needs: &mut Needs) {
-        // Several writes can share a wait, if nothing between them reads an SGPR.
-        if self.owed != 0 && (facts.scalar_reads & (SGPRS | VCC) != 0 || facts.lifted.flow != Flow::Next) {
+        if facts.kind != Kind::AluWait {
             needs.alu_wait |= self.owed;
         }
     }

@@ -147,7 +147,8 @@ fn between(processor: Processor, first: &Facts, second: &Facts) -> u8 {
 }
 
 fn after_scalar_result(processor: Processor, first: &Facts, second: &Facts) -> u8 {
-    let (written, writes_exec) = (first.scalar_writes, first.writes_exec());
+    // LLVM takes a comparison with SDWA to write VCC, whichever registers it names.
+    let (written, writes_exec) = (first.scalar_writes | if first.form.has_sdwa { VCC } else { 0 }, first.writes_exec());
     let forwards = processor.has_forwarding_hazards() && is_valu(second);
     // A read of one half of VCC waits for a write to either.
     let reads = second.scalar_reads | if second.scalar_reads & VCC != 0 { VCC } else { 0 };

@@ -56,7 +56,7 @@ impl SoftClause {
         self.overwrites_itself
             || (self.scalar_reads | facts.scalar_reads) & (self.scalar_writes | facts.scalar_writes) != 0
             || facts.reads_result_of(facts)
- || facts.kind == Kind::HalfLoad
+            || facts.kind == Kind::HalfLoad
             || facts.reads.iter().any(|&(_, span)| self.writes.meets(span))
             || facts.writes.iter().any(|&span| self.reads.meets(span))
     }

@@ -51,7 +51,7 @@ impl Pair {
     fn find_match(&self, facts: &Facts) -> Option<Match> {
         let mut draft = self.for_target(facts);
         if !self.target.set.has(&draft.name) && draft.second_name.is_none() {
-            draft.name = self.synonym(facts)?.into();
+            draft.name = self.synonym(facts.name())?.into();
         }
         let accept = |draft: &Draft| {
             let (facts, agreement) = self.compare(facts, self.target.set.encode(draft)?)?;
@@ -107,40 +107,41 @@ impl Pair {
         Some((target, agreement?))
     }
 
-    /// Tries one instruction of the opcode, with distinct registers, under each name that only the target has.
-    fn synonym(&self, facts: &Facts) -> Option<&'static str> {
-        if let Some(&known) = self.synonyms.borrow().get(facts.name()) {
-            return known;
-        }
-        let probe = self.source.set.opcodes(facts.name()).iter().find_map(|&opcode| self.probe(opcode))?;
-        let draft = self.for_target(&probe);
+    fn synonym(&self, name: &'static str) -> Option<&'static str> {
+        let search = || self.source.set.opcodes(name).iter().find_map(|&it| self.synonym_for(&*self.probe(it)?));
+        *self.synonyms.borrow_mut().entry(name).or_insert_with(search)
+    }
+
+    /// Tries an instruction under each name that only the target has.
+    fn synonym_for(&self, probe: &Facts) -> Option<&'static str> {
+        let draft = self.for_target(probe);
         let is_alike = |opcode: &Opcode| {
             let unit = Class::of(*opcode).unit;
             let has_width =
                 |(field, _)| probe.inst.opcode().dwords(field).is_none_or(|it| opcode.dwords(field) == Some(it));
             unit == probe.unit && draft.operands().all(has_width)
         };
-        let prefix = facts.name().split('_').next().unwrap_or_default();
+        let prefix = probe.name().split('_').next().unwrap_or_default();
         let is_candidate = |name: &str| name.starts_with(prefix) && !self.source.set.has(name);
         let means_the_same = |opcode: &Opcode| {
             let agrees =
-                |draft: &Draft| self.target.set.encode_as(*opcode, draft).and_then(|it| self.compare(&probe, it));
+                |draft: &Draft| self.target.set.encode_as(*opcode, draft).and_then(|it| self.compare(probe, it));
             agrees(&draft).or_else(|| agrees(&self.respelled(draft.clone())?)).is_some()
         };
         let candidates = self.target.set.mnemonics().filter(|&(name, _)| is_candidate(name));
         let matches = candidates.filter(|(_, opcodes)| opcodes.iter().filter(|it| is_alike(it)).any(means_the_same));
-        let synonym = matches.map(|(name, _)| name).min_by_key(|name| (name.len(), *name));
-        self.synonyms.borrow_mut().insert(facts.name(), synonym);
-        synonym
+        matches.map(|(name, _)| name).min_by_key(|name| (name.len(), *name))
     }
 
     /// An instruction of a plain opcode, with other registers in each field and no modifiers.
-    pub fn probe(&self, opcode: Opcode) -> Option<Rc<Facts>> {
+    fn probe(&self, opcode: Opcode) -> Option<Rc<Facts>> {
         let (decoder, form) = (self.source.lifter.decoder(), Class::of(opcode).form);
         if form.has_dpp || form.has_sdwa || form.loads_into_lds || opcode.record_name().contains("_TFE_") {
             return None;
         }
-        let mut contents = Vec::new();
+        // Distinct offsets tell apart the pairs of accesses whose strides differ.
+        let offsets = [(Field::Offset, 8.into()), (Field::Offset0, 1.into()), (Field::Offset1, 2.into())];
+        let mut contents = Vec::from_iter(offsets.into_iter().filter(|&(field, _)| opcode.has_field(field)));
         let registers = opcode.fields().filter_map(|field| Some((field, opcode.dwords(field)?)));
         for (position, (field, dwords)) in (0..).zip(registers) {
             let dwords = if dwords == 0 { (self.wave.lanes() / 32) as u8 } else { dwords };

@@ -55,7 +55,8 @@ impl InstructionSet {
         let opcodes = self.opcodes(&draft.name);
         let encode = |draft: &Draft| opcodes.iter().find_map(|&opcode| self.encode_as(opcode, draft));
         // From gfx10 on, a scalar load with no offset at all counts as one whose offset is `null`.
-        let lacks_offset = || opcodes.first().is_some_and(|it| it.has(Flag::Smrd)) && draft.get(Field::Soffset).is_none();
+        let lacks_offset =
+            || opcodes.first().is_some_and(|it| it.has(Flag::Smrd)) && draft.get(Field::Soffset).is_none();
         encode(draft).or_else(|| encode(&lacks_offset().then(|| draft.clone().with(Field::Soffset, NULL))?))
     }
 
@@ -77,6 +78,10 @@ impl InstructionSet {
             }
             _ => true,
         });
+        // In DPP8, the field that marks the form also holds `fi`, so it is not zero even without that.
+        if opcode.has_field(Field::Dpp8) && draft.immediate(Field::Fi) == 0 {
+            contents.push((Field::Fi, 0.into()));
+        }
         if !contents.iter().all(|&(field, _)| opcode.has_field(field)) {
             return None;
         }

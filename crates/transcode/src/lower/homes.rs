@@ -4,7 +4,8 @@ use waveport_isa::Operand;
 use waveport_lift::ir::Reg;
 
 use super::writer::{Writer, op};
-use crate::decline::{NO_SPARE_VGPRS, Result, require};
+use crate::analysis::Node;
+use crate::decline::{Decline, NO_SPARE_VGPRS, Result, require};
 use crate::instruction::{Draft, Facts};
 use crate::matrix;
 use crate::registers::{Scalars, Span, TRAP_REGISTERS, Vectors, sgpr, vgpr};
@@ -62,9 +63,13 @@ impl Writer<'_> {
         let named = program.scalars & TRAP_REGISTERS;
         let [x, yz] = [TTMP_X, TTMP_YZ].map(crate::registers::scalars);
         if !(from.has_workgroup_ids_in_trap_registers() && to.has_workgroup_ids_in_trap_registers()) && named != 0 {
-            let are_ids = from.has_workgroup_ids_in_trap_registers() && named & !(x | yz) == 0;
-            let are_constant = !program.any(|facts| facts.scalar_writes & TRAP_REGISTERS != 0);
-            require(are_ids && are_constant, "it uses trap registers for more than the workgroup's ids")?;
+            let ids = if from.has_workgroup_ids_in_trap_registers() { x | yz } else { 0 };
+            let misuses =
+                |node: &&Node| (node.facts.scalar_reads & !ids | node.facts.scalar_writes) & TRAP_REGISTERS != 0;
+            if let Some(node) = program.nodes.iter().find(misuses) {
+                let reason = "it uses trap registers for more than the workgroup's ids";
+                return Err(Decline::new(reason).at(node.address, Some(&node.facts.inst)));
+            }
             for (position, _) in [x, yz].iter().enumerate().filter(|&(_, register)| named & register != 0) {
                 self.homes.workgroup_ids[position] = Some(self.new_home()?);
             }

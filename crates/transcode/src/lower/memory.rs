@@ -21,9 +21,7 @@ pub fn lower(w: &mut Writer<'_>, facts: &Rc<Facts>) -> Result {
     match facts.unit {
         Unit::ScalarMemory => scalar(w, facts, draft),
         _ if facts.spans().any(is_misaligned) => align(w, facts, draft),
-        _ if facts.kind == Kind::HalfLoad && keeps_otherwise(w, facts) => {
-            half(w, facts, draft)
-        }
+        _ if facts.kind == Kind::HalfLoad && keeps_otherwise(w, facts) => half(w, facts, draft),
         Unit::Lds if facts.name() == "ds_bpermute_b32" && w.from().has_split_permutes() => {
             permute_within_half(w, draft)
         }

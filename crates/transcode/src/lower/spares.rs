@@ -37,7 +37,7 @@ impl Writer<'_> {
         self.vgprs(1)
     }
 
-    /// Consecutive VGPRs. Several start at an even one where the target needs that.
+    /// Consecutive VGPRs. Several start at an even one where either processor needs that.
     pub fn vgprs(&mut self, dwords: u8) -> Result<Operand> {
         let (live, program) = (self.live_after(), &self.analysis.program);
         let mut busy = if self.spares.are_for_all_lanes { live.in_any_lane() } else { live.in_active_lanes };
@@ -49,7 +49,8 @@ impl Writer<'_> {
         let Spares { taken_vectors, spilled, .. } = self.spares;
         let is_free =
             |register| (!busy.contains(register) || spilled.contains(register)) && !taken_vectors.contains(register);
-        let step = if dwords > 1 && self.to().aligns_vgpr_tuples() { 2 } else { 1 };
+        let step =
+            if dwords > 1 && (self.from().aligns_vgpr_tuples() || self.to().aligns_vgpr_tuples()) { 2 } else { 1 };
         let starts = (0..(self.resources.vgpr_limit + 1).saturating_sub(dwords.into())).step_by(step);
         let mut spans = starts.map(|first| Span { first, end: first + u16::from(dwords) });
         let span =

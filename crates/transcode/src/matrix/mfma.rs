@@ -1,13 +1,13 @@
 //! Lowers an MFMA to the target's of the same shape, or of twice or half its depth.
 
 use waveport_isa::{Field, Operand};
-use waveport_lift::ir::{Element, Matrix, MatrixLayout};
+use waveport_lift::ir::{Element, Matrix, MatrixLayout, Minifloat};
 
 use super::in_sgpr;
 use super::prepared::Factor;
 use crate::analysis::Reads;
 use crate::decline::{Result, require};
-use crate::expand::{SIGNS, flush_packed};
+use crate::expand::{SIGNS, flush_packed, minifloats};
 use crate::instruction::{Draft, Facts};
 use crate::lower::{Writer, op};
 use crate::registers::{Span, dword, overlap, part, width};
@@ -43,9 +43,15 @@ fn names(matrix: Matrix) -> Option<String> {
 
 pub fn lower(w: &mut Writer<'_>, facts: &Facts, mut draft: Draft) -> Result {
     let own = facts.matrix().ok_or_else(|| w.no_match())?;
-    let would_flush = w.to().flushes_matrix_inputs() && !w.from().flushes_matrix_inputs() && has_short_floats(facts);
+    let would_flush = w.to().flushes_matrix_inputs()
+        && !w.from().flushes_matrix_inputs()
+        && (has_short_floats(facts) || own.a.minifloat().is_some());
     require(!would_flush, "the target's matrix products read denormals as zero")?;
-    let element = if own.a == Element::Xf32 { Element::F32 } else { own.a };
+    let element = match own.a {
+        Element::Xf32 => Element::F32,
+        Element::Fp8Fnuz | Element::Bf8Fnuz => Element::F16,
+        same => same,
+    };
     let depths = [own.k, own.k.saturating_mul(2), own.k / 2].map(|k| Matrix { a: element, b: element, k, ..own });
     let is_there = |matrix: &Matrix| {
         let opcode = names(*matrix).and_then(|names| w.pair.target.set.opcodes(&names).first().copied());
@@ -56,8 +62,12 @@ pub fn lower(w: &mut Writer<'_>, facts: &Facts, mut draft: Draft) -> Result {
     let result = draft.operand(Field::Vdst).expect("a product has a result");
 
     w.in_all_lanes_if(!is_ready(w, facts, own, matrix), |w| {
-        for field in FACTORS {
-            let prepared = prepare(w, facts, facts.inst.operand(field).expect("a product has factors"), own, matrix)?;
+        for (field, element) in FACTORS.into_iter().zip([own.a, own.b]) {
+            let factor = facts.inst.operand(field).expect("a product has factors");
+            let prepared = match element.minifloat() {
+                Some(format) => widen(w, factor, format)?,
+                None => prepare(w, facts, factor, own, matrix)?,
+            };
             draft.set(field, prepared);
         }
         if w.to().has_mfma_constant_bug() && facts.span(Field::Src2).is_empty() {
@@ -126,6 +136,19 @@ fn prepare(w: &mut Writer<'_>, facts: &Facts, factor: Operand, own: Matrix, matr
         }
     }
     Ok(copy)
+}
+
+/// A factor of 8-bit floats as one of f16s.
+fn widen(w: &mut Writer<'_>, factor: Operand, format: Minifloat) -> Result<Operand> {
+    let (dwords, halves) = (width(factor), w.vgprs(2 * width(factor))?);
+    let mut bytes = factor;
+    if matches!(factor, Operand::Agpr { .. }) {
+        bytes = part(halves, dwords, dwords);
+        (0..dwords).try_for_each(|at| op!(w, "v_accvgpr_read_b32", dword(bytes, at), dword(factor, at)))?;
+    }
+    // Both factors get the same order of k, which is all that a product needs.
+    let pair = |at: u8| (dword(halves, at), dword(bytes, at % dwords), if at < dwords { [0, 1] } else { [2, 3] });
+    minifloats::to_halves(w, format, &Vec::from_iter((0..2 * dwords).map(pair))).map(|()| halves)
 }
 
 /// Whether every later read of these VGPRs would flush them too.

@@ -4,7 +4,7 @@
 //! `2 * e + g` of the result. On gfx12 each half holds its own half of k, and that element is row `8 * g + e`. So the
 //! rows of A change lanes, and the accumulators stay as they are.
 
-use waveport_isa::src_mods::{DST_OP_SEL, OP_SEL_0};
+use waveport_isa::src_mods::{DST_OP_SEL, NEG, NEG_HI, OP_SEL_0};
 use waveport_isa::{Field, Operand};
 
 use super::in_sgpr;
@@ -12,7 +12,7 @@ use super::prepared::Factor;
 use crate::analysis::{Node, Reads};
 use crate::decline::{Result, require};
 use crate::expand::join_halves;
-use crate::instruction::{Draft, Kind, Source};
+use crate::instruction::{Draft, Kind, MODIFIERS, Source};
 use crate::lower::{Writer, op};
 use crate::registers::{Span, dword, overlap, part, width};
 
@@ -40,8 +40,11 @@ pub fn to_shared(w: &mut Writer<'_>, mut draft: Draft) -> Result {
     require([a, b].iter().all(|&it| !overlap(it, d) && !overlap(it, c)), "its accumulator overlaps a factor")?;
     let has_short_result = draft.name.starts_with("v_wmma_f16") || draft.name.starts_with("v_wmma_bf16");
     let uses_high_halves = has_short_result && draft.immediate(Field::Src2Modifiers) & OP_SEL_0 != 0;
-    let kept_modifiers = if draft.name.contains("_iu") { 0 } else { !OP_SEL_0 };
-    draft.set(Field::Src2Modifiers, draft.immediate(Field::Src2Modifiers) & kept_modifiers);
+    // Signs mean nothing on an integer accumulator, for which gfx12 has no such bits.
+    for field in MODIFIERS {
+        let kept = if field == Field::Src2Modifiers && draft.name.contains("_iu") { 0 } else { NEG | NEG_HI };
+        draft.set(field, draft.immediate(field) & kept);
+    }
     let spans = [a, b].map(|factor| Span::of(factor).unwrap_or_default());
 
     let is_ready = !has_short_result && spans.iter().all(|&span| w.place.prepared.find(span).is_some());

@@ -129,7 +129,7 @@ fn accumulate(w: &mut Writer<'_>, sums: Operand, a: Source, b: Source, input: In
             let row = w.vgpr()?;
             (0..ELEMENTS).try_for_each(|at| {
                 w.emit(from_row(Draft::alu("v_mov_b32", row, &[rows.into()]), at))?;
-                let sources = [Source { operand: row, ..a }, b, dword(sums, at).into()].map(|it| it.with(OP_SEL_1));
+                let sources = [Source { operand: row, ..a }, b, dword(sums, at).into()];
                 w.as_source(Draft::alu(format!("v_dot{}_i32_iu{bits}", 32 / bits), dword(sums, at), &sources))
             })
         }

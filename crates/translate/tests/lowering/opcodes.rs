@@ -1,7 +1,7 @@
 //! Runs a seeded sample of every ALU opcode before and after translation.
 //!
 //! Both runs share the lifter, which has tests of its own. This test checks that each IR operation keeps its meaning
-//! through LLVM, since the target's instructions are lifted separately from the source's.
+//! through each engine, since the target's instructions are lifted separately from the source's.
 
 use std::fmt::Write;
 
@@ -11,7 +11,7 @@ use waveport_isa::{Flag, Inst, Operand, Special};
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Flow, Indexing, Kind, Reg};
 use waveport_target::Processor;
-use waveport_testkit::{Arg, AsmKernel, Run, assemble, try_translate};
+use waveport_testkit::{Arg, AsmKernel, Run, assemble, transcode_what_is_taken, try_translate};
 
 /// Set to try other samples.
 const SEED_VARIABLE: &str = "WAVEPORT_OPCODE_SEED";
@@ -26,6 +26,21 @@ const PAIRS: [(&str, &str); 8] = [
     ("gfx1151", "gfx1030 gfx90a"),
     ("gfx1201", "gfx1100 gfx1250"),
 ];
+/// The same for the transcoder, which gets every kernel of a source for each of its targets.
+const TRANSCODED_PAIRS: [(&str, &str); 10] = [
+    ("gfx900", "gfx942"),
+    ("gfx906", "gfx900 gfx90a"),
+    ("gfx90a", "gfx906 gfx942"),
+    ("gfx942", "gfx908 gfx950"),
+    ("gfx950", "gfx942"),
+    ("gfx1012", "gfx1030 gfx1201"),
+    ("gfx1030", "gfx1010 gfx1100"),
+    ("gfx1100", "gfx1030 gfx1201"),
+    ("gfx1151", "gfx1010 gfx1100"),
+    ("gfx1201", "gfx1030 gfx1100"),
+];
+/// Of a source's samples, in percent. gfx950 has many conversions that no other processor has.
+const MOST_DECLINED: usize = 8;
 const THREADS: usize = 64;
 const ROW_BYTES: usize = 4 * THREADS;
 const SAMPLES_PER_KERNEL: usize = 100;
@@ -172,7 +187,13 @@ fn kernel(source: Processor, samples: &[Sample]) -> (Vec<u8>, Vec<&Sample>) {
             format!("s_cselect_b32 s90, 1, 0\ns_mov_b{bits} {saved}, {exec}\ns_mov_b{bits} {exec}, -1\n{rewind}");
         writeln!(body, "{before}s_mov_b{bits} {exec}, {saved}\n.byte {}\n{keep}\n{after}", bytes.join(", ")).unwrap();
     }
-    (assemble(source, &AsmKernel { body: &body, vgprs: 256, ..AsmKernel::default() }), rows)
+    (
+        assemble(
+            source,
+            &AsmKernel { body: &body, vgprs: 256, largest_workgroup: THREADS as u32, ..AsmKernel::default() },
+        ),
+        rows,
+    )
 }
 
 fn word(random: &mut SmallRng) -> u32 {
@@ -198,42 +219,82 @@ fn are_both_nan(sample: &Sample, source: &[u32], target: &[u32], at: usize) -> b
         || name.contains("f16") && halves(if name.contains("bf16") { 0x7f80_0000 } else { 0x7c00_0000 })
 }
 
-#[test]
-fn every_alu_opcode_of_every_generation_gives_the_same_result_after_translation() {
-    let seed = std::env::var(SEED_VARIABLE).map_or(0, |seed| seed.parse().unwrap());
-    let processor = |name: &str| Processor::from_name(name).unwrap();
-    let of_pair = |(source, targets): (&str, &str)| {
-        differences(processor(source), &Vec::from_iter(targets.split(' ').map(processor)), seed)
-    };
-    let differences = PAIRS.map(of_pair).concat();
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
+fn seed() -> u64 {
+    std::env::var(SEED_VARIABLE).map_or(0, |seed| seed.parse().unwrap())
 }
 
-fn differences(source: Processor, targets: &[Processor], seed: u64) -> Vec<String> {
-    let (samples, mut random) = (samples(source, seed), SmallRng::seed_from_u64(seed));
-    assert!(samples.len() > 800, "only {} opcodes of {source} were sampled", samples.len());
-    let mut differences = Vec::new();
-    for (number, samples) in samples.chunks(SAMPLES_PER_KERNEL).enumerate() {
-        let (code, rows) = kernel(source, samples);
-        let input: Vec<u32> = (0..rows.len() * THREADS).map(|_| word(&mut random)).collect();
-        let run = |code: &[u8]| {
-            Run::new(code, "k").block([THREADS as u32, 1, 1]).args([Arg::words(input.clone())]).finish().words(0)
-        };
-        let target = targets[(number + seed as usize) % targets.len()];
-        let mut translation = try_translate(&code, target, false, |_| true);
-        translation.kernels.remove(0).unwrap();
-        let (expected, actual) = (run(&code), run(&translation.bytes));
-        for (row, sample) in rows.iter().enumerate() {
-            let differs = |&at: &usize| expected[at] != actual[at] && !are_both_nan(sample, &expected, &actual, at);
-            if let Some(at) = (row * THREADS..(row + 1) * THREADS).find(differs) {
-                let own_rows = (0..rows.len()).filter(|&other| std::ptr::eq(rows[other], *sample));
-                let inputs: Vec<u32> = own_rows.map(|other| input[other * THREADS + at % THREADS]).collect();
-                differences.push(format!(
-                    "{source} to {target}: {}: {:x}, not {:x}, from {inputs:x?}",
-                    sample.inst, actual[at], expected[at]
-                ));
+fn processors(names: &str) -> Vec<Processor> {
+    names.split(' ').map(|name| Processor::from_name(name).unwrap()).collect()
+}
+
+#[test]
+fn every_alu_opcode_of_every_generation_gives_the_same_result_through_llvm() {
+    let mut all = Vec::new();
+    for (source, targets) in PAIRS {
+        let (source, targets) = (processors(source)[0], processors(targets));
+        for_each_kernel(source, |number, code, rows, input| {
+            let target = targets[(number + seed() as usize) % targets.len()];
+            let mut translation = try_translate(code, target, false, |_| true);
+            translation.kernels.remove(0).unwrap();
+            all.extend(
+                differences([code, &translation.bytes], rows, input).map(|it| format!("{source} to {target}: {it}")),
+            );
+        });
+    }
+    assert!(all.is_empty(), "{}", all.join("\n"));
+}
+
+#[test]
+fn every_alu_opcode_that_the_transcoder_takes_gives_the_same_result() {
+    let mut all = Vec::new();
+    for (source, targets) in TRANSCODED_PAIRS {
+        let (source, targets) = (processors(source)[0], processors(targets));
+        let mut declined = vec![Vec::new(); targets.len()];
+        let count = for_each_kernel(source, |_, code, rows, input| {
+            for (&target, declined) in targets.iter().zip(&mut declined) {
+                let mut code = code.to_vec();
+                let (output, refusals) = transcode_what_is_taken(&mut code, target);
+                // These kernels keep denormals, and then only gfx12 applies `omod`.
+                declined.extend(refusals.iter().map(|it| it.to_string()).filter(|it| !it.contains("ignores `omod`")));
+                all.extend(differences([&code, &output], rows, input).map(|it| format!("{source} to {target}: {it}")));
             }
+        });
+        for (target, declined) in targets.iter().zip(declined) {
+            println!(
+                "{source} to {target}: {} of {count} are declined\n    {}",
+                declined.len(),
+                declined.join("\n    ")
+            );
+            all.extend(
+                (100 * declined.len() > MOST_DECLINED * count)
+                    .then(|| format!("{source} to {target}: too many are declined")),
+            );
         }
     }
-    differences
+    assert!(all.is_empty(), "{}", all.join("\n"));
+}
+
+/// `check` gets each kernel's number and code, the sample of each row, and the rows. Returns the number of samples.
+fn for_each_kernel(source: Processor, mut check: impl FnMut(usize, &[u8], &[&Sample], &[u32])) -> usize {
+    let (samples, mut random) = (samples(source, seed()), SmallRng::seed_from_u64(seed()));
+    assert!(samples.len() > 800, "only {} opcodes of {source} were sampled", samples.len());
+    for (number, samples) in samples.chunks(SAMPLES_PER_KERNEL).enumerate() {
+        let (code, rows) = kernel(source, samples);
+        check(number, &code, &rows, &Vec::from_iter((0..rows.len() * THREADS).map(|_| word(&mut random))));
+    }
+    samples.len()
+}
+
+/// Between the results of a source and of its translation.
+fn differences(codes: [&[u8]; 2], rows: &[&Sample], input: &[u32]) -> impl Iterator<Item = String> {
+    let [expected, actual] = codes.map(|code| {
+        Run::new(code, "k").block([THREADS as u32, 1, 1]).args([Arg::words(input.to_vec())]).finish().words(0)
+    });
+    rows.iter().enumerate().filter_map(move |(row, sample)| {
+        let differs = |&at: &usize| expected[at] != actual[at] && !are_both_nan(sample, &expected, &actual, at);
+        let at = (row * THREADS..(row + 1) * THREADS).find(differs)?;
+        let own_rows = (0..rows.len()).filter(|&other| std::ptr::eq(rows[other], *sample));
+        let inputs = Vec::from_iter(own_rows.map(|other| input[other * THREADS + at % THREADS]));
+        Some(format!("{}: {:x}, not {:x}, from {inputs:x?}", sample.inst, actual[at], expected[at]))
+    })
 }

@@ -2,7 +2,7 @@
 
 use waveport_emulate::FaultKind;
 use waveport_target::Processor;
-use waveport_testkit::{Arg, Run, translate};
+use waveport_testkit::{Arg, Run, translate, translations};
 
 use crate::support::{THREADS, c_kernel, input, processors};
 
@@ -38,8 +38,8 @@ fn a_load_gives_zero_and_a_store_is_dropped_also_where_the_target_has_larger_blo
         (Processor::GFX1250, 2048, "gfx942 gfx950"),
     ] {
         let code = c_kernel(source, "", &probes(size), &[]);
-        let translations = processors(targets).map(|target| (target, translate(&code, target)));
-        for (target, code) in [(source, code.clone())].into_iter().chain(translations) {
+        let translations = processors(targets).flat_map(|target| translations(&code, target));
+        for (target, code) in [(source.to_string(), code.clone())].into_iter().chain(translations) {
             let results = launch(&code, size).allow_lds_out_of_range().finish().words(0);
             assert_eq!(results, Vec::from_iter((0..THREADS).map(input)), "{source} on {target}");
             let fault = launch(&code, size).fault();

@@ -4,7 +4,7 @@
 use waveport_lift::Lifter;
 use waveport_lift::ir::{Atomic, Fence, Indexing, Kind, Scope};
 use waveport_object::{CodeObject, Kernel};
-use waveport_testkit::{compile_c, translate};
+use waveport_testkit::{compile_c, translations};
 
 use crate::support::processors;
 
@@ -71,19 +71,23 @@ impl Strength {
 #[test]
 fn every_translated_release_acquire_and_atomic_is_as_strong_as_clangs_build_for_the_target() {
     let build = |processor| (processor, compile_c(KERNELS, processor, &["-std=c23"]));
-    let builds: Vec<_> = processors("gfx906 gfx90a gfx942 gfx1100 gfx1201 gfx1250").map(build).collect();
+    let builds: Vec<_> = processors("gfx906 gfx90a gfx942 gfx1030 gfx1100 gfx1201 gfx1250").map(build).collect();
     let mut weaker = Vec::new();
     for ((from, source), (to, clangs)) in builds.iter().flat_map(|from| builds[1..].iter().map(move |to| (from, to))) {
         if from == to || !to.has_wave_size(from.default_wave_size()) && to.default_wave_size().lanes() == 32 {
             continue;
         }
-        let translation = translate(source, *to);
-        let [ours, clangs] = [&translation, clangs].map(|code| CodeObject::parse(code).unwrap());
-        for kernel in clangs.kernels() {
-            let (own, wanted) =
-                (Strength::of(&ours, ours.find_kernel(&kernel.name).unwrap()), Strength::of(&clangs, kernel));
-            if !own.covers(&wanted) {
-                weaker.push(format!("{} from {from} to {to}: {own:?} for {wanted:?}", kernel.name));
+        let clangs = CodeObject::parse(clangs).unwrap();
+        let outputs = translations(source, *to);
+        assert_eq!(outputs.len() == 2, waveport_transcode::serves(*from, *to), "from {from} to {to}");
+        for (name, output) in outputs {
+            let ours = CodeObject::parse(&output).unwrap();
+            for kernel in clangs.kernels() {
+                let (own, wanted) =
+                    (Strength::of(&ours, ours.find_kernel(&kernel.name).unwrap()), Strength::of(&clangs, kernel));
+                if !own.covers(&wanted) {
+                    weaker.push(format!("{} from {from} to {name}: {own:?} for {wanted:?}", kernel.name));
+                }
             }
         }
     }

@@ -1,7 +1,7 @@
-//! Runs a kernel as it is, and translated to several targets.
+//! Runs a kernel as it is, and translated to several targets by each engine that takes it.
 
 use waveport_target::Processor;
-use waveport_testkit::{Arg, AsmKernel, Run, assemble, compile_c, translate};
+use waveport_testkit::{Arg, AsmKernel, Run, assemble, compile_c, translations};
 
 /// A full wave64, and most of a second.
 pub const THREADS: u32 = 113;
@@ -26,9 +26,9 @@ pub fn results(code: &[u8], name: &str) -> Vec<u32> {
 #[track_caller]
 pub fn check(code: &[u8], targets: &str, expected: impl Fn(u32) -> u32) {
     let expected: Vec<u32> = (0..THREADS).map(expected).collect();
-    let translations = processors(targets).map(|target| (target.name(), translate(code, target)));
-    for (name, code) in [("the source", code.to_vec())].into_iter().chain(translations) {
-        assert_eq!(results(&code, name), expected, "{name}");
+    let translations = processors(targets).flat_map(|target| translations(code, target));
+    for (name, code) in [("the source".to_owned(), code.to_vec())].into_iter().chain(translations) {
+        assert_eq!(results(&code, &name), expected, "{name}");
     }
 }
 

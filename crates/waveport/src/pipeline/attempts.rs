@@ -150,7 +150,7 @@ impl Attempts<'_> {
         };
         let differences = |attempt, remark| check::differences(self.request, &unchecked(attempt), &output, remark);
         let failures = [
-            check::hazards(&unchecked(Attempt::Transcode), &output),
+            check::hazards(self.request.object, &unchecked(Attempt::Transcode), &output),
             differences(Attempt::Transcode, ""),
             differences(Attempt::Compile, ""),
             differences(Attempt::CompileCautiously, ", even without optimisation"),

@@ -1,10 +1,10 @@
 //! Judges translated kernels: it compares each with its source in the emulator, and looks for hazards in those that
 //! were transcoded.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
-use waveport_hazards::Checker;
+use waveport_hazards::{Checker, Rule, Violation, check};
 use waveport_object::{CodeObject, Kernel, Refusal};
 use waveport_translate::{Form, without_body};
 use waveport_verify::{Options, Report, Verdict, Verifier};
@@ -46,21 +46,25 @@ pub fn differences(request: &Request<'_>, kernels: &[&Kernel], output: &CodeObje
 }
 
 /// A refusal for each of the source's `kernels` whose counterpart in `output` breaks a rule of its processor.
-pub fn hazards(kernels: &[&Kernel], output: &CodeObject<'_>) -> Vec<Refusal> {
-    let names: HashSet<&str> = kernels.iter().map(|kernel| &*kernel.name).collect();
-    let kernels = Vec::from_iter(output.kernels().iter().filter(|kernel| names.contains(&*kernel.name)));
-    let check = |kernels: &[&Kernel]| {
+pub fn hazards(source: &CodeObject<'_>, kernels: &[&Kernel], output: &CodeObject<'_>) -> Vec<Refusal> {
+    let sources: HashMap<&str, &Kernel> = kernels.iter().map(|&kernel| (&*kernel.name, kernel)).collect();
+    let kernels = Vec::from_iter(output.kernels().iter().filter(|kernel| sources.contains_key(&*kernel.name)));
+    let judge = |kernels: &[&Kernel]| {
         let mut checker = Checker::new(output, output.target());
         let refusal = |kernel: &&Kernel| {
-            let reason = format!("its transcoding has a hazard {}", checker.check(kernel).first()?);
+            // Metadata can allow a larger workgroup than the source itself has room for.
+            let overfills = |it: &Violation| it.rule == Rule::WorkgroupFit;
+            let is_inherited = || check(source, sources[&*kernel.name], source.target()).iter().any(overfills);
+            let violation = checker.check(kernel).into_iter().find(|it| !overfills(it) || !is_inherited())?;
+            let reason = format!("its transcoding has a hazard {violation}");
             Some(Refusal { kernel: Some(kernel.name.clone()), location: None, reason })
         };
         Vec::from_iter(kernels.iter().filter_map(refusal))
     };
     match kernels.len() <= KERNELS_PER_LOAD {
-        true => check(&kernels),
+        true => judge(&kernels),
         false => {
-            kernels.par_chunks(kernels.len().div_ceil(rayon::current_num_threads())).flat_map_iter(check).collect()
+            kernels.par_chunks(kernels.len().div_ceil(rayon::current_num_threads())).flat_map_iter(judge).collect()
         }
     }
 }
