@@ -29,8 +29,6 @@ const LLC_FLAGS: &[&str] = &[
     "-disable-promote-alloca-to-lds",
     // Its loops have been through strength reduction once.
     "-disable-lsr",
-    // So has its straight-line code. These passes take a tenth of the time, and the seals leave them little to find.
-    "-amdgpu-scalar-ir-passes=false",
     // After a change, CodeGenPrepare then visits only the blocks that changed.
     "-cgpp-huge-func=0",
     // This pass would see through the zero that seals each instruction's result.
