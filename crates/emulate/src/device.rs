@@ -41,6 +41,12 @@ impl Device {
         }
     }
 
+    /// A new device with the contents of this one's memory. The two share what kernels cannot write, so it costs less
+    /// than loading a large code object again.
+    pub fn duplicate(&self, seed: u64) -> Self {
+        Self { memory: self.memory.duplicate(), ..Self::new(seed) }
+    }
+
     /// The address of a new buffer, which holds garbage.
     pub fn alloc(&mut self, bytes: usize) -> Result<u64, MemoryError> {
         let mut contents = zeroed(bytes)?;

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
 
 /// Where a device's own buffers start. Above 4 GiB, so that a pointer that loses its high half faults.
 pub const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
@@ -33,6 +34,8 @@ fn nearest(address: u64, neighbour: &Option<Range<u64>>) -> String {
 
 pub enum Storage {
     Owned(Vec<u8>),
+    /// A segment that kernels only read. It is copied if anything else writes to it.
+    Shared(Arc<Vec<u8>>),
     /// The host's own memory, which it may change between any two instructions.
     Lent(&'static mut [u8]),
 }
@@ -43,6 +46,7 @@ impl Deref for Storage {
     #[inline]
     fn deref(&self) -> &[u8] {
         match self {
+            Self::Shared(bytes) => bytes,
             Self::Owned(bytes) => bytes,
             Self::Lent(bytes) => bytes,
         }
@@ -53,6 +57,7 @@ impl DerefMut for Storage {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
+            Self::Shared(bytes) => Arc::make_mut(bytes).as_mut_slice(),
             Self::Owned(bytes) => bytes,
             Self::Lent(bytes) => bytes,
         }
@@ -108,6 +113,15 @@ impl Memory {
         }
     }
 
+    /// Memory with the same contents at the same addresses.
+    pub fn duplicate(&self) -> Self {
+        let copy = |region: &Region| match &region.bytes {
+            Storage::Shared(bytes) => Region { bytes: Storage::Shared(bytes.clone()), ..*region },
+            bytes => Region { bytes: Storage::Owned(bytes.to_vec()), ..*region },
+        };
+        Self { regions: self.regions.iter().map(copy).collect(), next_address: self.next_address, ..Self::new() }
+    }
+
     /// Sets aside addresses for [`map`](Self::map). They are never reused, so a stale pointer faults.
     pub fn reserve(&mut self, bytes: u64) -> u64 {
         let address = self.next_address;
@@ -131,6 +145,7 @@ impl Memory {
         let position = self.regions.binary_search_by_key(&address, |region| region.address).ok()?;
         match self.regions.remove(position).bytes {
             Storage::Owned(bytes) => Some(bytes),
+            Storage::Shared(bytes) => Some(Arc::unwrap_or_clone(bytes)),
             Storage::Lent(_) => None,
         }
     }

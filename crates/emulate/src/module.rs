@@ -1,5 +1,8 @@
 //! Loads a code object into device memory, and looks up its code and its device variables.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_object::{Binding, CodeObject, Kernel, Relocation, RelocationKind, Segment, SymbolKind};
 use waveport_target::{Processor, TargetId};
@@ -46,12 +49,18 @@ pub struct Function<'a> {
 pub struct CodeSection {
     pub name: String,
     pub address: u64,
-    pub bytes: Vec<u8>,
+    /// It lies in this range of a segment, which memory may share.
+    segment: Arc<Vec<u8>>,
+    range: Range<usize>,
 }
 
 impl CodeSection {
+    pub fn new(name: &str, address: u64, bytes: &[u8]) -> Self {
+        Self { name: name.to_owned(), address, segment: Arc::new(bytes.to_vec()), range: 0..bytes.len() }
+    }
+
     pub(crate) fn code_at(&self, address: u64) -> Option<(&Self, &[u8])> {
-        let rest = self.bytes.get(usize::try_from(address.checked_sub(self.address)?).ok()?..)?;
+        let rest = self.segment[self.range.clone()].get(usize::try_from(address.checked_sub(self.address)?).ok()?..)?;
         (address.is_multiple_of(4) && !rest.is_empty()).then_some((self, rest))
     }
 }
@@ -89,19 +98,22 @@ impl Module {
             Some((symbol.name.to_owned(), Variable { address: base + symbol.address, size }))
         });
         let variables = variables.collect();
-        let code = object.sections().iter().filter(|section| section.executable).filter_map(|section| {
-            let bytes = image.bytes(section.address, section.data.len() as u64)?.to_vec();
-            Some(CodeSection { name: section.name.to_owned(), address: section.address, bytes })
-        });
-        // More code than the file has bytes means that sections overlap, which could exhaust memory.
-        let within_file = code.scan(0, |total, section| {
-            *total += section.bytes.len();
-            (*total <= object.bytes().len()).then_some(section)
-        });
-        let code = within_file.collect();
-
-        for segment in image.segments {
-            memory.map(base + segment.address, Storage::Owned(segment.bytes), segment.writable);
+        let mut code = Vec::new();
+        for LoadedSegment { address, bytes, writable } in image.segments {
+            let segment = Arc::new(bytes);
+            code.extend(object.sections().iter().filter(|section| section.executable).filter_map(|section| {
+                let start = usize::try_from(section.address.checked_sub(address)?).ok()?;
+                let range = Some(start..start.checked_add(section.data.len())?).filter(|it| it.end <= segment.len())?;
+                Some(CodeSection {
+                    name: section.name.to_owned(),
+                    address: section.address,
+                    segment: segment.clone(),
+                    range,
+                })
+            }));
+            let storage =
+                if writable { Storage::Owned(Arc::unwrap_or_clone(segment)) } else { Storage::Shared(segment) };
+            memory.map(base + address, storage, writable);
         }
         Ok(Self { variables, ..Self::resident(object.target(), base, code, &functions) })
     }

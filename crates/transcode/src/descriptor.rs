@@ -1,5 +1,6 @@
 //! Counts the registers and the scratch that the output needs, and builds its kernel descriptor field by field.
 
+use waveport_isa::Field;
 use waveport_object::link::MachineFields;
 use waveport_object::{Descriptor, Kernel, UserSgpr};
 use waveport_target::{Processor, WaveSize};
@@ -185,9 +186,8 @@ pub fn clamps_nans(kernel: &Kernel, processor: Processor) -> bool {
 
 /// Whether it may load or store more than a dword of LDS at one address, which need not be aligned to that size.
 pub fn is_wide_lds_access(facts: &Facts) -> bool {
-    let is_plain = || !facts.does(|kind| matches!(kind, waveport_lift::ir::Kind::Atomic(..)));
-    let is_pair = facts.inst.opcode().has_field(waveport_isa::Field::Offset1);
+    let is_pair = facts.inst.opcode().has_field(Field::Offset1);
     (facts.unit == Unit::Lds && !is_pair || facts.is_flat_segment())
         && facts.access.is_some_and(|(access, _)| access.bytes > 4)
-        && is_plain()
+        && facts.atomic.is_none()
 }

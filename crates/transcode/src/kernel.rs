@@ -1,5 +1,7 @@
 //! Takes one kernel through the phases of transcoding.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use rustc_hash::FxHashMap;
 use waveport_object::link::{Body, Data};
 use waveport_object::{Kernel, Refusal};
@@ -7,7 +9,7 @@ use waveport_target::{TargetId, WaveSize};
 
 use crate::analysis::{Analysis, SourceObject};
 use crate::code::Code;
-use crate::decline::{Result, decline};
+use crate::decline::{Result, decline, require};
 use crate::descriptor::Resources;
 use crate::instruction::Pair;
 use crate::{hazards, layout, lower};
@@ -32,11 +34,16 @@ impl<'a> Transcoder<'a> {
         let wave = kernel.wave_size;
         let pair = self.pairs.entry(wave).or_insert_with(|| Pair::new(source.object.target(), self.target, wave));
         pair.trim();
-        run(source, kernel, pair, data).map_err(|decline| decline.into_refusal(source.object, kernel))
+        // The pair only remembers what is true of any kernel, so a panic need not keep the others from being transcoded.
+        let result = panic::catch_unwind(AssertUnwindSafe(|| run(source, kernel, pair, data)));
+        result
+            .unwrap_or_else(|_| decline("the transcoder met an internal error"))
+            .map_err(|decline| decline.into_refusal(source.object, kernel))
     }
 }
 
 fn run(source: &SourceObject<'_>, kernel: &Kernel, pair: &Pair, data: Data) -> Result<Body> {
+    require(!source.has_relocations_in_code, "the loader writes addresses into the code of its code object")?;
     let analysis = Analysis::new(source, kernel, pair)?;
     let mut resources = Resources::new(kernel, pair, &analysis.program)?;
     let mut code = lower::run(source, kernel, pair, &analysis, &mut resources, data)?;

@@ -29,7 +29,7 @@ use analysis::SourceObject;
 use kernel::Transcoder;
 
 /// Each thread gets about this many shares of the kernels. The kernels of one share reuse each other's matches.
-const SHARES_PER_THREAD: usize = 4;
+const SHARES_PER_THREAD: usize = 2;
 
 /// Whether both are among gfx900 to gfx950, or among gfx10.1 to gfx12.0.
 pub fn serves(from: Processor, to: Processor) -> bool {

@@ -53,15 +53,15 @@ impl<'a> Side<'a> {
         Ok(Self { object, kernel, variables, device, data, module, lds_pool: 0..0, barrier })
     }
 
-    /// For a translation that has no data of its own. It is loaded as the hook loads it, beside a copy of its source.
+    /// For a translation that has no data of its own. It is loaded as the hook loads it, beside a copy of its source,
+    /// which must not have run yet.
     pub fn beside(
         source: &Self,
         object: &'a CodeObject<'a>,
         kernel: &'a Kernel,
         form: Form,
     ) -> Result<Self, LoadError> {
-        let mut device = Device::new(0);
-        let data = addresses(source.object, &device.load(source.object)?);
+        let (mut device, data) = (source.device.duplicate(0), source.data.clone());
         let mut lds_pool = 0..0;
         if form == Form::LdsInMemory {
             let start = device.alloc(lds_pool::bytes(POOL_SLOTS))?;

@@ -135,7 +135,7 @@ impl Program {
             && image.starts_with(b"\x7fELF")
         {
             let address = start.wrapping_sub(module.base);
-            self.visited.push(CodeSection { name: "another code object".into(), address, bytes: image.to_vec() });
+            self.visited.push(CodeSection::new("another code object", address, image));
         }
         self.edge(module, address, indexing)
     }

@@ -30,7 +30,7 @@ pub enum Import {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Addressing {
-    /// The address, which the loader writes into the code.
+    /// The address, which the loader writes into the code. ROCr needs a symbol for that, so it must be imported.
     Absolute,
     /// The distance from the word to the address, which must lie in the output.
     Relative,

@@ -62,7 +62,7 @@ impl Code {
 }
 
 fn bare(target: TargetId, base: u64, image: &[u8]) -> Loaded {
-    let code = CodeSection { name: "code".into(), address: 0, bytes: image.to_vec() };
+    let code = CodeSection::new("code", 0, image);
     Loaded { module: Module::resident(target, base, vec![code], &[]).into(), names: HashMap::new() }
 }
 
@@ -74,9 +74,8 @@ fn read_object(target: TargetId, base: u64, image: &[u8]) -> Option<Loaded> {
     let segments = FileHeader64::<LE>::parse(image).ok()?.program_headers(LE, image).ok()?;
     let contents = |segment: &elf::ProgramHeader64<LE>| part(image, segment.p_vaddr(LE), segment.p_memsz(LE));
     let executable = segments.iter().filter(|it| it.p_type(LE) == elf::PT_LOAD && it.p_flags(LE) & elf::PF_X != 0);
-    let code = executable.filter_map(|segment| {
-        Some(CodeSection { name: ".text".into(), address: segment.p_vaddr(LE), bytes: contents(segment)?.to_vec() })
-    });
+    let code =
+        executable.filter_map(|segment| Some(CodeSection::new(".text", segment.p_vaddr(LE), contents(segment)?)));
 
     let dynamic = contents(segments.iter().find(|segment| segment.p_type(LE) == elf::PT_DYNAMIC)?)?;
     let (symbols, strings) = symbol_table(image, pod::slice_from_all_bytes(dynamic).ok()?)?;

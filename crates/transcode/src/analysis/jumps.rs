@@ -10,7 +10,7 @@ use super::program::{Dispatch, Exit, Node, Program};
 use super::source_object::SourceObject;
 use super::walk;
 use crate::decline::{Decline, Result, decline};
-use crate::instruction::{Kind, Pair};
+use crate::instruction::{Facts, Kind, Pair};
 
 /// Each round walks the kernel again. Compilers' code needs two or three.
 const MAX_ROUNDS: usize = 16;
@@ -31,12 +31,14 @@ pub fn resolve(source: &SourceObject<'_>, kernel: &Kernel, pair: &Pair) -> Resul
         let mut program = walk::run(source, kernel, &pair.source, &corrections)?;
         let entry = pair.source.lifter.entry(kernel)?;
         let sets_up_scratch = !pair.source.processor.has_architected_scratch();
-        let asks_for_constants = |facts: &crate::instruction::Facts| {
+        let asks_for_constants = |facts: &Facts| {
             let is_buffer = facts.has(Flag::Mubuf) || facts.has(Flag::Mtbuf);
             matches!(facts.kind, Kind::GetPc | Kind::Jump | Kind::Call)
                 || is_buffer && facts.kind != Kind::Cache && (sets_up_scratch || pair.target.processor.has_wave32())
         };
-        if !(sets_up_scratch && kernel.descriptor.enable_private_segment()) && !program.any(asks_for_constants) {
+        let needs_constants =
+            sets_up_scratch && kernel.descriptor.enable_private_segment() || program.any(asks_for_constants);
+        if !needs_constants {
             return Ok((program, Vec::new()));
         }
         let (constants, findings) = propagate(source, &mut program, Constants::at_entry(&entry, source));

@@ -69,13 +69,13 @@ impl Live {
         }
         let has_ignored_factors = reads == Reads::ApartFromFactors
             && facts.kind == Kind::Mfma
-            && facts.matrix().is_some_and(|matrix| matrix.a.bits() == 16);
+            && facts.matrix.is_some_and(|matrix| matrix.a.bits() == 16);
         for &(field, span) in &facts.reads {
             if has_ignored_factors && matches!(field, Field::Src0 | Field::Src1) {
                 continue;
             }
             self.in_active_lanes.insert(span);
-            if facts.reads_all_lanes && !runs_in_all_lanes || facts.kind == Kind::ReadFirstLane && !runs_in_all_lanes {
+            if (facts.reads_all_lanes || facts.kind == Kind::ReadFirstLane) && !runs_in_all_lanes {
                 self.in_other_lanes.insert(span);
             }
         }

@@ -12,11 +12,11 @@ mod walk;
 
 use std::cell::OnceCell;
 
-use waveport_lift::ir::{self, Counter, Fence, Scope, Space};
+use waveport_lift::ir::{self, Counter, Fence, Scope};
 use waveport_object::Kernel;
 
 use crate::decline::Result;
-use crate::instruction::{Facts, Pair};
+use crate::instruction::{Facts, Kind, Pair, Unit};
 pub use constants::Constants;
 pub use liveness::{Live, Reads};
 pub use pending::Pending;
@@ -39,7 +39,8 @@ pub struct Analysis {
     /// thing that publishes its stores.
     pub communicates: bool,
     pub writes_back_to_system: bool,
-    /// For each block, whether a write to global memory can follow it.
+    /// For each block, its last node that writes to global memory, and whether such a write can follow the block.
+    pub last_writes: Vec<Option<usize>>,
     pub leads_to_write: Vec<bool>,
     /// At the end of each block, for each kind of [`Reads`].
     liveness: [OnceCell<Vec<Live>>; 2],
@@ -56,14 +57,13 @@ impl Analysis {
                 let facts = &program.nodes[index].facts;
                 (runs_in_all_lanes[index], is_switched[index]) = (situation.has_all_lanes(), situation.is_switched);
                 communicates |= listens_or_waits(facts, &situation.pending, pair);
-                writes_back_to_system |= facts.is_memory() && facts.does(is_system_write_back);
+                writes_back_to_system |= facts.kind == Kind::Cache && facts.does(is_system_write_back);
                 situation.step(facts);
             }
         });
-        let writes: Vec<bool> = (0..program.graph.successors.len())
-            .map(|block| program.nodes[program.range(block)].iter().any(|node| node.facts.writes_global_memory()))
-            .collect();
-        let leads_to_write = program.graph.backward(|block, leads: &mut bool| *leads |= writes[block]);
+        let last_write = |block| program.range(block).rfind(|&index| program.nodes[index].facts.writes_global_memory());
+        let last_writes = Vec::from_iter((0..program.graph.successors.len()).map(last_write));
+        let leads_to_write = program.graph.backward(|block, leads: &mut bool| *leads |= last_writes[block].is_some());
         Ok(Self {
             program,
             constants,
@@ -72,6 +72,7 @@ impl Analysis {
             is_switched,
             communicates,
             writes_back_to_system,
+            last_writes,
             leads_to_write,
             liveness: Default::default(),
         })
@@ -100,13 +101,9 @@ fn is_system_write_back(kind: ir::Kind) -> bool {
 
 fn listens_or_waits(facts: &Facts, pending: &Pending, pair: &Pair) -> bool {
     let stores = if pair.source.processor.has_store_counter() { Counter::Store } else { Counter::Load };
-    let is_global = |space| matches!(space, Space::Global | Space::Flat);
-    facts.unit != crate::instruction::Unit::Vector
-        && facts.does(|kind| match kind {
-            ir::Kind::Load(access) => is_global(access.space) && access.scope > Scope::Workgroup,
-            ir::Kind::Atomic(_, access) => is_global(access.space),
-            ir::Kind::Fence(_, scope) => scope > Scope::Workgroup,
-            ir::Kind::Wait(counter, count) => counter == stores && count < Pending::NO_WAIT && pending.has_global_write,
-            kind => kind == ir::Kind::GridBarrier,
-        })
+    let awaits_stores = |kind| matches!(kind, ir::Kind::Wait(counter, ..Pending::NO_WAIT) if counter == stores);
+    facts.listens_to > Scope::Workgroup
+        || facts.atomic.is_some() && facts.writes_global_memory()
+        || facts.kind == Kind::CounterWait && pending.has_global_write && facts.does(awaits_stores)
+        || facts.unit == Unit::Lds && facts.access.is_none() && facts.does(|kind| kind == ir::Kind::GridBarrier)
 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use smallvec::SmallVec;
-use waveport_lift::ir::{self, Element, Reg};
+use waveport_lift::ir::{self, Element, Reg, Space};
 
 use crate::decline::{Decline, Result};
 use crate::graph::Graph;
-use crate::instruction::{Facts, Kind};
+use crate::instruction::{Facts, Kind, Unit};
 use crate::registers::{Scalars, Span, Vectors};
 
 /// The address of the trap to which control goes when it runs off the end of a function.
@@ -92,6 +92,8 @@ pub struct Program {
     pub indexes_scalars: bool,
     pub indexes_vectors: bool,
     pub changes_mode: bool,
+    /// Whether it has atomics on 64 bits that may lie in LDS.
+    pub has_wide_lds_atomics: bool,
     /// Whether it has matrix products of f16, and of bf16.
     pub multiplies_halves: bool,
     pub multiplies_bfloats: bool,
@@ -111,6 +113,7 @@ impl Program {
             indexes_scalars: false,
             indexes_vectors: false,
             changes_mode: false,
+            has_wide_lds_atomics: false,
             multiplies_halves: false,
             multiplies_bfloats: false,
         };
@@ -167,13 +170,15 @@ impl Program {
                 }
             }
         }
-        if let Some(matrix) = (facts.kind == Kind::Mfma).then(|| facts.matrix()).flatten() {
+        if let Some(matrix) = facts.matrix {
             self.multiplies_halves |= matrix.a == Element::F16;
             self.multiplies_bfloats |= matrix.a == Element::Bf16;
         }
+        self.has_wide_lds_atomics |=
+            facts.atomic.is_some() && facts.access.is_some_and(|(it, _)| it.bytes == 8 && it.space != Space::Global);
         self.indexes_scalars |= facts.indexes_scalars;
         self.indexes_vectors |= facts.indexes_vectors || facts.lifted.indexing.relative != 0;
-        self.changes_mode |= facts.has(waveport_isa::Flag::Salu) && facts.does(|it| it == ir::Kind::Write(Reg::Mode));
+        self.changes_mode |= facts.unit == Unit::Scalar && facts.does(|it| it == ir::Kind::Write(Reg::Mode));
     }
 
     pub fn blocks(&self) -> Range<usize> {

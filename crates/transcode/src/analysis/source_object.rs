@@ -12,6 +12,8 @@ pub struct SourceObject<'a> {
     pub image_start: u64,
     /// The address after its last section.
     pub image_end: u64,
+    /// Whether the loader writes into its code.
+    pub has_relocations_in_code: bool,
     /// The start and the end of each function symbol, in order.
     functions: Vec<(u64, u64)>,
     code_pointers: OnceLock<CodePointers>,
@@ -29,7 +31,16 @@ impl<'a> SourceObject<'a> {
         functions.sort_unstable();
         let loaded = object.sections().iter().filter(|section| section.allocated);
         let image_end = loaded.map(|section| section.address.saturating_add(section.size)).max().unwrap_or(0);
-        Self { object, image_start: image_start(object), image_end, functions, code_pointers: OnceLock::new() }
+        let has_relocations_in_code =
+            object.relocations().iter().any(|it| object.code_at(it.address).is_some_and(|code| !code.is_empty()));
+        Self {
+            object,
+            image_start: image_start(object),
+            image_end,
+            has_relocations_in_code,
+            functions,
+            code_pointers: OnceLock::new(),
+        }
     }
 
     pub fn is_code(&self, address: u64) -> bool {

@@ -1,10 +1,12 @@
 //! Takes away the forms and the choices of registers that a target lacks or gets wrong.
 
+use waveport_isa::src_mods::OP_SEL_1;
 use waveport_isa::{Field, Operand};
 
 use crate::decline::{Result, require};
-use crate::instruction::{Draft, Facts, Kind, SOURCES};
+use crate::instruction::{Draft, Facts, Kind, SOURCES, Source};
 use crate::lower::{Writer, op};
+use crate::matrix;
 use crate::registers::{self, Span, dword, overlap};
 
 const DPP_FIELDS: [Field; 6] =
@@ -26,11 +28,7 @@ pub fn split_dual(w: &mut Writer<'_>, facts: &Facts, draft: &Draft) -> Result {
                 let accumulator = half.operand(Field::Vdst).into_iter();
                 let sources =
                     Vec::from_iter([0, 1].map(|it| half.operand(SOURCES[it])).into_iter().flatten().chain(accumulator));
-                let packed = Vec::from_iter(
-                    sources
-                        .into_iter()
-                        .map(|it| crate::instruction::Source::from(it).with(waveport_isa::src_mods::OP_SEL_1)),
-                );
+                let packed = Vec::from_iter(sources.into_iter().map(|it| Source::from(it).with(OP_SEL_1)));
                 half.named(name.replace("dot2acc", "dot2")).with_sources(&packed)
             }
             _ => half,
@@ -102,7 +100,7 @@ pub fn align(w: &mut Writer<'_>, facts: &Facts, draft: Draft) -> Result {
     }
     let facts = w.pair.source.encode(&aligned)?;
     if facts.kind == Kind::Mfma {
-        crate::matrix::lower(w, &facts)?
+        matrix::lower(w, &facts)?
     } else {
         w.scoped(|w| w.lower(&facts))?
     }

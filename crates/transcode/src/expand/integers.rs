@@ -7,7 +7,7 @@ use super::table::Operation;
 use crate::decline::{Result, require};
 use crate::instruction::{Draft, Source};
 use crate::lower::{Writer, op};
-use crate::registers::{dword, overlap};
+use crate::registers::{dword, overlap, scalars};
 
 /// Applies one operation to the result of another.
 pub fn through<const N: usize>(
@@ -37,7 +37,7 @@ pub fn dwords(operand: Operand) -> [Source; 2] {
 pub fn move_pair(w: &mut Writer<'_>, it: &Operation) -> Result {
     it.require_no_modifiers()?;
     require(
-        !matches!(it.a.operand, Operand::Special { .. }) || crate::registers::scalars(it.a.operand) != 0,
+        !matches!(it.a.operand, Operand::Special { .. }) || scalars(it.a.operand) != 0,
         "an aperture cannot be read in halves",
     )?;
     (0..).zip(dwords(it.a.operand)).try_for_each(|(half, source)| op!(w, "v_mov_b32", dword(it.d, half), source))

@@ -1,5 +1,7 @@
 //! Lists the vector instructions that some target lacks, each with its expansion.
 
+use std::borrow::Cow;
+
 use waveport_isa::src_mods::{ABS, NEG, OP_SEL_1};
 use waveport_isa::{Field, Operand};
 
@@ -49,7 +51,7 @@ impl Operation {
     }
 
     /// The last instruction of an expansion, which writes the result and applies `clamp` and `omod`.
-    pub fn finish(&self, name: impl Into<std::borrow::Cow<'static, str>>, sources: &[Source]) -> Draft {
+    pub fn finish(&self, name: impl Into<Cow<'static, str>>, sources: &[Source]) -> Draft {
         Draft::alu(name, self.d, sources).with_output_of(&self.draft)
     }
 

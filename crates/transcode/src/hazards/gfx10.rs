@@ -160,14 +160,9 @@ impl Hazards for Neighbours {
                 result
             });
         }
-        let is_float_atomic =
-            |kind| matches!(kind, ir::Kind::Atomic(Atomic::FloatMin | Atomic::FloatMax | Atomic::CompareSwap, _));
+        let is_float_atomic = matches!(facts.atomic, Some(Atomic::FloatMin | Atomic::FloatMax | Atomic::CompareSwap));
         self.after_float_atomic = match facts.unit {
-            Unit::VectorMemory
-                if facts.has(Flag::MayStore) && facts.has(Flag::MayLoad) && facts.does(is_float_atomic) =>
-            {
-                3
-            }
+            Unit::VectorMemory if is_float_atomic => 3,
             _ if self.after_float_atomic == 0 || facts.unit == Unit::Vector || facts.kind == Kind::CounterWait => 0,
             _ => self.after_float_atomic.saturating_sub(wait_states(facts)),
         };

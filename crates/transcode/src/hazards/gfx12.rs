@@ -65,7 +65,9 @@ impl Hazards for SgprReads {
             return;
         }
         let Self { by_scalar_alu, by_vector_alu, .. } = self.after_interlock(facts);
-        let field = |registers: Scalars, field: u16| if reads & registers != 0 { field } else { 0 };
+        // A wait for all recent writes takes little longer than one for those that are read, and spares later waits.
+        let is_needed = reads & (by_scalar_alu | by_vector_alu) != 0;
+        let field = |registers: Scalars, field: u16| if is_needed && registers != 0 { field } else { 0 };
         needs.alu_wait |= field(by_scalar_alu, alu_wait::SA_SDST)
             | field(by_vector_alu & !VCC, alu_wait::VA_SDST)
             | field(by_vector_alu & VCC, alu_wait::VA_VCC);

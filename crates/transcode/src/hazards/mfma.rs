@@ -28,7 +28,7 @@ pub struct Product {
 impl Product {
     #[inline]
     pub fn of(facts: &Facts, processor: Processor) -> Option<Self> {
-        let matrix = (facts.kind == Kind::Mfma).then(|| facts.matrix())??;
+        let matrix = facts.matrix?;
         let (size, is_fast) = (matrix.size() as u8, processor.has_deep_integer_mfma());
         let has_chosen_formats = facts.name().ends_with("f8f6f4");
         let takes_half = match () {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use smallvec::SmallVec;
 use waveport_isa::{Content, Field, Flag, Inst};
-use waveport_lift::ir::{self, Access, Indexing, Lifted, Matrix, Reg, Space};
+use waveport_lift::ir::{self, Access, Atomic, Indexing, Lifted, Matrix, Reg, Scope, Space};
 use waveport_lift::{Lifter, Unsupported};
 
 use super::class::{Class, Form, Kind, Unit};
@@ -33,6 +33,12 @@ pub struct Facts {
     pub indexes_vectors: bool,
     /// Its first access to memory that is not private, and whether that writes.
     pub access: Option<(Access, bool)>,
+    /// What its access to memory does, if that is an atomic one.
+    pub atomic: Option<Atomic>,
+    /// The widest scope of its loads from global memory and of its fences.
+    pub listens_to: Scope,
+    /// Its first matrix product.
+    pub matrix: Option<Matrix>,
     /// For a source's instruction, its match once that has been sought.
     pub(super) counterpart: OnceCell<Option<Match>>,
 }
@@ -55,6 +61,9 @@ impl Facts {
             indexes_scalars: false,
             indexes_vectors: false,
             access: None,
+            atomic: None,
+            listens_to: Scope::Workgroup,
+            matrix: None,
             counterpart: OnceCell::new(),
         };
         facts.note_effects();
@@ -65,6 +74,15 @@ impl Facts {
     fn note_effects(&mut self) {
         let bit = |register| scalar_index(register).map_or(0, |index| 1 << index);
         for op in &self.lifted.ops {
+            match op.kind {
+                ir::Kind::Atomic(atomic, _) => self.atomic = Some(atomic),
+                ir::Kind::Load(Access { space: Space::Global | Space::Flat, scope, .. })
+                | ir::Kind::Fence(_, scope) => {
+                    self.listens_to = self.listens_to.max(scope);
+                }
+                ir::Kind::Matrix(matrix) => self.matrix = self.matrix.or(Some(matrix)),
+                _ => {}
+            }
             match op.kind {
                 ir::Kind::Read(register) => self.scalar_reads |= bit(register),
                 ir::Kind::Write(register) => self.scalar_writes |= bit(register),
@@ -171,10 +189,6 @@ impl Facts {
 
     pub fn writes_global_memory(&self) -> bool {
         self.access.is_some_and(|(access, writes)| writes && matches!(access.space, Space::Global | Space::Flat))
-    }
-
-    pub fn matrix(&self) -> Option<Matrix> {
-        self.lifted.ops.iter().find_map(|op| if let ir::Kind::Matrix(matrix) = op.kind { Some(matrix) } else { None })
     }
 
     /// The vector registers in a field. The span is empty if there are none.

@@ -17,7 +17,10 @@ pub fn compare(source: &Lifted, target: &Lifted) -> Option<Agreement> {
     if source.flow != target.flow || source.indexing != target.indexing {
         return None;
     }
-    if source.ops == target.ops {
+    let are_alike = |(a, b): (&Op, &Op)| {
+        unscoped(a.kind) == unscoped(b.kind) && (a.ty, a.shape, &a.args) == (b.ty, b.shape, &b.args)
+    };
+    if source.ops.len() == target.ops.len() && source.ops.iter().zip(&target.ops).all(are_alike) {
         return Some(Agreement::Always);
     }
     let agree = |ignores_signals| {
@@ -31,6 +34,16 @@ pub fn compare(source: &Lifted, target: &Lifted) -> Option<Agreement> {
         () if agree(false) => Some(Agreement::Always),
         () if (has_extreme(source) || has_extreme(target)) && agree(true) => Some(Agreement::WithoutSignallingNans),
         () => None,
+    }
+}
+
+fn unscoped(kind: Kind) -> Kind {
+    let narrowest = |access| Access { scope: Scope::Workgroup, ..access };
+    match kind {
+        Kind::Load(access) => Kind::Load(narrowest(access)),
+        Kind::Store(access) => Kind::Store(narrowest(access)),
+        Kind::Atomic(atomic, access) => Kind::Atomic(atomic, narrowest(access)),
+        other => other,
     }
 }
 
@@ -73,11 +86,7 @@ impl Numbering {
     }
 
     fn canonical(&self, kind: Kind) -> Kind {
-        let unscoped = |access| Access { scope: Scope::Workgroup, ..access };
-        match kind {
-            Kind::Load(access) => Kind::Load(unscoped(access)),
-            Kind::Store(access) => Kind::Store(unscoped(access)),
-            Kind::Atomic(atomic, access) => Kind::Atomic(atomic, unscoped(access)),
+        match unscoped(kind) {
             Kind::Float(Float::MinIeee) if self.ignores_signals => Kind::Float(Float::MinNumber),
             Kind::Float(Float::MaxIeee) if self.ignores_signals => Kind::Float(Float::MaxNumber),
             other => other,

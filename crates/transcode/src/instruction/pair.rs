@@ -98,11 +98,11 @@ impl Pair {
         // Descriptors, the setting up of scratch and the range of LDS have rules of their own. So these instructions
         // are both read as the target would read them.
         let is_indirect = [Flag::Mubuf, Flag::Mtbuf, Flag::FlatScratch].into_iter().any(|flag| source.has(flag));
-        let agreement = match meaning::compare(&source.lifted, &target.lifted) {
-            None if (is_indirect || source.form.loads_into_lds) && source.keeps_as_much_as(&target) => {
-                meaning::compare(&self.target.lifter.lift(&source.inst, 0, Indexing::default()).ok()?, &target.lifted)
-            }
-            agreement => agreement,
+        let agreement = if (is_indirect || source.form.loads_into_lds) && source.lifted.ops != target.lifted.ops {
+            let on_target = self.target.lifter.lift(&source.inst, 0, Indexing::default()).ok()?;
+            meaning::compare(&on_target, &target.lifted).filter(|_| source.keeps_as_much_as(&target))
+        } else {
+            meaning::compare(&source.lifted, &target.lifted)
         };
         Some((target, agreement?))
     }

@@ -1,7 +1,7 @@
 //! Maps the cache policy bits of a memory instruction from one processor to another.
 
 use waveport_isa::{Field, Flag};
-use waveport_lift::ir::{self, Scope};
+use waveport_lift::ir::Scope;
 use waveport_target::Processor;
 
 use super::class::Unit;
@@ -30,7 +30,7 @@ pub fn map(facts: &Facts, source: Processor, target: Processor) -> i64 {
         return bits;
     }
     let Some((access, writes)) = facts.access else { return 0 };
-    let is_atomic = facts.does(|kind| matches!(kind, ir::Kind::Atomic(..)));
+    let is_atomic = facts.atomic.is_some();
     let hint = |it: Processor| if it.has_scope_field() && !is_atomic { NON_TEMPORAL } else { SLC };
     let hints = if source.has_scope_field() && !is_atomic { TEMPORAL_HINTS } else { SLC };
     let is_streaming = bits & hints == hint(source) && !facts.has(Flag::Smrd);

@@ -38,7 +38,8 @@ impl InstructionSet {
 
     /// Those of the first of the alternatives that the processor has.
     pub fn opcodes(&self, names: &str) -> &[Opcode] {
-        names.split('|').find_map(|name| self.opcodes.get(name)).map_or(&[], |opcodes| opcodes)
+        let alternative = || names.split('|').find_map(|name| self.opcodes.get(name));
+        self.opcodes.get(names).or_else(alternative).map_or(&[], |opcodes| opcodes)
     }
 
     pub fn has(&self, names: &str) -> bool {

@@ -2,7 +2,7 @@
 //! every kind of memory.
 
 use waveport_isa::{Field, Flag};
-use waveport_lift::ir::{self, Atomic, Counter, Scope};
+use waveport_lift::ir::{Atomic, Counter, Scope};
 
 use super::writer::{Writer, op};
 use crate::decline::{Result, require};
@@ -14,9 +14,7 @@ const RETURNS: i64 = 1;
 pub fn needs_loop(w: &Writer<'_>, facts: &Facts) -> bool {
     let is_weaker =
         || w.from().has_coherent_float_add() && !w.to().has_coherent_float_add() && facts.name().ends_with("f32");
-    facts.access.is_some_and(|(_, writes)| writes)
-        && facts.does(|kind| matches!(kind, ir::Kind::Atomic(Atomic::FloatAdd, _)))
-        && (!w.pair.target.set.has(facts.name()) || is_weaker())
+    facts.atomic == Some(Atomic::FloatAdd) && (!w.pair.target.set.has(facts.name()) || is_weaker())
 }
 
 pub fn as_loop(w: &mut Writer<'_>, facts: &Facts) -> Result {

@@ -38,7 +38,7 @@ pub fn store_scope(pair: &Pair, analysis: &Analysis) -> Option<(Scope, bool)> {
 /// `facts` are those of a vector memory instruction of the target.
 pub fn with_store_scope(w: &Writer<'_>, facts: Rc<Facts>) -> Result<Rc<Facts>> {
     let Some((scope, includes_wide)) = w.store_scope else { return Ok(facts) };
-    let is_store = facts.writes_global_memory() && !facts.does(|kind| matches!(kind, ir::Kind::Atomic(..)));
+    let is_store = facts.writes_global_memory() && facts.atomic.is_none();
     if !is_store || !includes_wide && facts.span(Field::Vdata).len() > MAX_ATOMIC_DWORDS {
         return Ok(facts);
     }
@@ -53,12 +53,12 @@ pub fn write_back_before_wait(w: &mut Writer<'_>) -> Result<bool> {
         return Ok(false);
     }
     let mut accesses = w.later_nodes().iter().map(|node| &node.facts).filter(|facts| facts.is_memory());
-    let precedes_atomic =
-        accesses.clone().next().is_some_and(|next| next.does(|it| matches!(it, ir::Kind::Atomic(..))));
+    let precedes_atomic = accesses.next().is_some_and(|next| next.atomic.is_some());
     // On gfx9, the wait for a load's result waits for stores too. Stores that write through make up for it.
     let writes_through = w.store_scope.is_some_and(|(_, includes_wide)| includes_wide);
     let is_for_load = writes_through && pending.has_global_load && !precedes_atomic;
-    let is_followed = w.analysis.leads_to_write[w.place.block] || accesses.any(|facts| facts.writes_global_memory());
+    let last_write = w.analysis.last_writes[w.place.block];
+    let is_followed = w.analysis.leads_to_write[w.place.block] || last_write > Some(w.place.index);
     if is_for_load || !is_followed {
         return Ok(false);
     }

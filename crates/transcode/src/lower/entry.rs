@@ -3,6 +3,7 @@
 use waveport_isa::{Field, Operand, Special};
 use waveport_lift::ir::Counter;
 use waveport_object::UserSgpr;
+use waveport_target::Processor;
 
 use super::homes::{Home, PROLOGUE_SGPRS, TTMP_X, TTMP_YZ};
 use super::lds_range;
@@ -30,7 +31,7 @@ enum Input {
 struct Layout(Vec<(Input, u16)>);
 
 impl Layout {
-    fn new(start: &Start, processor: waveport_target::Processor) -> Self {
+    fn new(start: &Start, processor: Processor) -> Self {
         let user = start.user_sgprs.iter().flat_map(|&it| (0..it.register_count()).map(move |at| Input::User(it, at)));
         let has_ids = !processor.has_workgroup_ids_in_trap_registers();
         let ids = (0..3).filter(|&axis| has_ids && start.workgroup_ids[axis]).map(Input::WorkgroupId);

@@ -8,7 +8,7 @@ use crate::analysis::Node;
 use crate::decline::{Decline, NO_SPARE_VGPRS, Result, require};
 use crate::instruction::{Draft, Facts};
 use crate::matrix;
-use crate::registers::{Scalars, Span, TRAP_REGISTERS, Vectors, sgpr, vgpr};
+use crate::registers::{Scalars, Span, TRAP_REGISTERS, Vectors, scalars, sgpr, vgpr};
 
 /// The hardware fills in the SGPRs below these, and the prologue works in these four.
 pub const PROLOGUE_SGPRS: u16 = 24;
@@ -61,7 +61,7 @@ impl Writer<'_> {
     pub(super) fn reserve_homes(&mut self) -> Result {
         let (program, from, to) = (&self.analysis.program, self.from(), self.to());
         let named = program.scalars & TRAP_REGISTERS;
-        let [x, yz] = [TTMP_X, TTMP_YZ].map(crate::registers::scalars);
+        let [x, yz] = [TTMP_X, TTMP_YZ].map(scalars);
         if !(from.has_workgroup_ids_in_trap_registers() && to.has_workgroup_ids_in_trap_registers()) && named != 0 {
             let ids = if from.has_workgroup_ids_in_trap_registers() { x | yz } else { 0 };
             let misuses =
@@ -127,6 +127,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn lower_with_workgroup_ids(&mut self, facts: &Facts) -> Result {
+        require(!facts.is_memory(), "a memory instruction reads a trap register")?;
         let mut draft = Draft::of(&facts.inst);
         for (register, home) in [TTMP_X, TTMP_YZ].into_iter().zip(self.homes.workgroup_ids) {
             let fields = Vec::from_iter(draft.operands().filter(|&(_, it)| it == register).map(|(field, _)| field));

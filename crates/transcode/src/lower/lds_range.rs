@@ -19,7 +19,7 @@ use super::writer::{Writer, op};
 use crate::analysis::{Exit, Node, Program};
 use crate::code::Label;
 use crate::decline::{Result, require};
-use crate::instruction::{Draft, Facts, Pair, Unit};
+use crate::instruction::{Draft, Facts, Kind, Pair, Unit};
 use crate::registers::{self, M0, SCC, Scalars, Span, VCC, Vectors, sgpr, special, vgpr};
 
 /// Where the dispatch packet has the size of a workgroup's LDS, static and dynamic together.
@@ -159,9 +159,8 @@ impl Region {
             (Self::default(), Vectors::default(), pending.scalars);
         let mut m0 = Some((special(Special::M0, 1), 0));
         let nodes = std::iter::once(w.node()).chain(w.later_nodes()).take(MAX_REGION);
-        let is_straight = |node: &&Node| {
-            node.exit == Exit::Next && !node.facts.writes_exec() && node.facts.kind != crate::instruction::Kind::Switch
-        };
+        let is_straight =
+            |node: &&Node| node.exit == Exit::Next && !node.facts.writes_exec() && node.facts.kind != Kind::Switch;
         for (position, Node { facts, .. }) in nodes.take_while(is_straight).enumerate() {
             if let Some(bytes) = bytes_written(facts).filter(|_| facts.is_memory()) {
                 let is_ready = |base: &Operand| {

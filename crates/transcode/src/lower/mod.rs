@@ -97,9 +97,9 @@ impl Writer<'_> {
             }
             Kind::Barrier => waits::barrier(self),
             Kind::CounterWait => waits::lower(self, facts),
+            _ if self.place.situation.is_switched => self.lower_as_it_is(facts),
             Kind::Cache => coherence::lower_cache_instruction(self, facts),
             Kind::Mfma | Kind::Wmma => matrix::lower(self, facts),
-            _ if self.place.situation.is_switched => self.lower_as_it_is(facts),
             _ if self.reads_workgroup_ids(facts) => self.lower_with_workgroup_ids(facts),
             _ if lds_range::needs_guard(self, facts) => lds_range::lower_guarded(self, facts),
             _ if facts.has(Flag::Mubuf) || facts.has(Flag::Mtbuf) => buffers::lower(self, facts),

@@ -1,7 +1,7 @@
 //! Splits a wide load or store into one for each dword, or a pair of LDS accesses into its two.
 
-use waveport_isa::{Field, Flag, Operand};
-use waveport_lift::ir::{self, Scope};
+use waveport_isa::{Field, Operand};
+use waveport_lift::ir::Scope;
 
 use super::scratch::VECTOR_ADD;
 use super::writer::{Writer, op};
@@ -16,16 +16,13 @@ const MAX_PAIR_OFFSET: i64 = 0xff;
 pub fn can_split(facts: &Facts) -> bool {
     let is_plain = facts.access.is_none_or(|(access, _)| access.scope == Scope::Workgroup);
     let moves_dwords = facts.unit == Unit::Lds || facts.name().contains("dwordx") || facts.name().contains("_b");
-    is_plain && moves_dwords && !facts.name().contains("format") && !facts.does(|it| matches!(it, ir::Kind::Atomic(..)))
+    is_plain && moves_dwords && !facts.name().contains("format") && facts.atomic.is_none()
 }
 
 /// gfx10.1 in WGP mode gets a wide access to LDS wrong unless it is aligned.
 pub fn split_for_lds(w: &mut Writer<'_>, facts: &Facts) -> Result {
-    let is_wide_atomic = |kind| matches!(kind, ir::Kind::Atomic(_, access) if access.bytes == 8);
-    let may_be_atomic = facts.access.is_some_and(|(access, _)| access.bytes == 8)
-        && w.analysis
-            .program
-            .any(|other| other.unit == facts.unit && !other.has(Flag::FlatGlobal) && other.does(is_wide_atomic));
+    let is_pair = facts.access.is_some_and(|(access, _)| access.bytes == 8);
+    let may_be_atomic = is_pair && w.analysis.program.has_wide_lds_atomics;
     require(can_split(facts) && !may_be_atomic, "a wide access to LDS can neither be split nor run in CU mode")?;
     w.nested(|w| split(w, facts))
 }

@@ -22,7 +22,7 @@ pub fn must_flush(w: &Writer<'_>) -> bool {
 }
 
 pub fn has_short_floats(facts: &Facts) -> bool {
-    facts.matrix().is_some_and(|matrix| matches!(matrix.a, Element::F16 | Element::Bf16))
+    facts.matrix.is_some_and(|matrix| matches!(matrix.a, Element::F16 | Element::Bf16))
 }
 
 /// The spellings of a product's mnemonic from gfx942 on, and before.
@@ -42,7 +42,7 @@ fn names(matrix: Matrix) -> Option<String> {
 }
 
 pub fn lower(w: &mut Writer<'_>, facts: &Facts, mut draft: Draft) -> Result {
-    let own = facts.matrix().ok_or_else(|| w.no_match())?;
+    let own = facts.matrix.ok_or_else(|| w.no_match())?;
     let would_flush = w.to().flushes_matrix_inputs()
         && !w.from().flushes_matrix_inputs()
         && (has_short_floats(facts) || own.a.minifloat().is_some());
@@ -86,7 +86,7 @@ pub fn lower(w: &mut Writer<'_>, facts: &Facts, mut draft: Draft) -> Result {
         require(first == 0 || factors.iter().all(|&it| !overlap(it, result)), "its result overlaps a factor")?;
         FACTORS.into_iter().zip(factors).for_each(|(field, factor)| draft.set(field, part(factor, first, dwords)));
         let step = w.pair.target.encode(&draft)?;
-        require(step.matrix() == Some(matrix), "the target's product of this name is another")?;
+        require(step.matrix == Some(matrix), "the target's product of this name is another")?;
         w.push(step)?;
         draft.set(Field::Src2, result);
     }
@@ -154,9 +154,8 @@ fn widen(w: &mut Writer<'_>, factor: Operand, format: Minifloat) -> Result<Opera
 /// Whether every later read of these VGPRs would flush them too.
 fn is_only_a_factor(w: &mut Writer<'_>, facts: &Facts, span: Span) -> bool {
     let program = &w.analysis.program;
-    !span.is_accumulator()
-        && !facts.span(Field::Src2).overlaps(span)
-        && !program.indexes_vectors
-        && !(program.multiplies_halves && program.multiplies_bfloats)
-        && !w.live(1, Reads::ApartFromFactors).in_any_lane().meets(span)
+    let may_be_read_unseen = program.indexes_vectors || program.multiplies_halves && program.multiplies_bfloats;
+    let is_read_otherwise =
+        facts.span(Field::Src2).overlaps(span) || w.live(1, Reads::ApartFromFactors).in_any_lane().meets(span);
+    !(span.is_accumulator() || may_be_read_unseen || is_read_otherwise)
 }

@@ -4,7 +4,7 @@
 //! wave. So the upper half moves its odd rows to the even lanes, from which DPP gives them to all lanes of the half.
 
 use waveport_isa::src_mods::{ABS, NEG, NEG_HI, OP_SEL_0, OP_SEL_1};
-use waveport_isa::{Field, Operand};
+use waveport_isa::{Field, InlineFloat, Operand};
 
 use super::wmma::UPPER_ROW;
 use crate::decline::{Result, require};
@@ -62,13 +62,11 @@ pub fn lower(w: &mut Writer<'_>, draft: Draft) -> Result {
                         "v_fma_mix_f32",
                         dword(sums, at),
                         half.with(OP_SEL_1 | if is_high { OP_SEL_0 } else { 0 }),
-                        waveport_isa::InlineFloat::One,
+                        InlineFloat::One,
                         Source::from(0).negated()
                     )?;
                 }
-                whole if whole.modifiers != 0 => {
-                    op!(w, "v_mul_f32", dword(sums, at), waveport_isa::InlineFloat::One, whole)?
-                }
+                whole if whole.modifiers != 0 => op!(w, "v_mul_f32", dword(sums, at), InlineFloat::One, whole)?,
                 whole => w.copy(dword(sums, at), whole.operand)?,
             }
         }

@@ -10,7 +10,7 @@ const GRID: [u32; 3] = [2, 3, 2];
 const THREADS: u32 = BLOCK[0] * BLOCK[1] * BLOCK[2];
 
 /// It has every id, a table, private arrays in two frames, nested calls, LDS, a barrier and an atomic.
-const SOURCE: &str = "
+pub const SOURCE: &str = "
     static const u32 TABLE[8] = {3, 1, 4, 1, 5, 9, 2, 6};
     __attribute__((noinline)) static u32 pick(u32 *words, u32 at) { return words[at % 24] + TABLE[at % 8]; }
     __attribute__((noinline)) static u32 shuffle(u32 *words, u32 at) {

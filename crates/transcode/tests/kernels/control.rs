@@ -103,7 +103,7 @@ fn a_jump_to_a_computed_address_and_a_call_through_a_pointer_are_declined() {
 #[test]
 fn a_trap_stops_the_kernel_on_every_target() {
     for (name, code) in forms(&framed(Processor::GFX1030, "s_trap 2"), RDNA) {
-        assert!(matches!(launch(&code, 1).fault().kind, FaultKind::Trap { .. }), "{name}");
+        assert!(matches!(launch(&code, 1).fault().kind, FaultKind::Trap), "{name}");
     }
 }
 

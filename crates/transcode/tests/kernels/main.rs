@@ -4,6 +4,7 @@
 
 mod compiled;
 mod control;
+mod damage;
 mod lds_range;
 mod matrices;
 mod memory;
