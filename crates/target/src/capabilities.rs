@@ -141,8 +141,9 @@ capabilities! {
     has_signed_scratch_bases: Rdna4..=Gfx125;
     /// Whether that scope is one field, for loads, stores, atomics and scalar loads alike.
     has_scope_field: Rdna4..=Gfx125;
-    /// Whether LLVM may use the global f32 atomic addition for any memory within the device's scope.
-    has_coherent_float_add: Cdna3..=Cdna4 | Rdna4..=Gfx125;
+    /// Whether atomics of the device's scope work on fine-grained and remote memory. Elsewhere only an integer addition,
+    /// a swap and a compare-and-swap do.
+    has_coherent_atomics: Cdna3..=Cdna4 | Rdna4..=Gfx125;
     /// Whether a buffer descriptor has 57 bits of base and 45 of size, and no format.
     has_wide_buffer_descriptors: Gfx125;
     /// Whether a buffer descriptor has one format field and a mode of range check, rather than two format fields.

@@ -127,15 +127,18 @@ struct Pieces<'a> {
 }
 
 impl<'a> Pieces<'a> {
-    /// A wide piece must cross neither the end of a row, nor that of the tensor, nor any padding.
-    fn new(tile: &Descriptor<'a>, is_load: bool) -> Self {
+    /// A load fills its wide pieces whole, so they must cross neither the end of a row nor any padding.
+    fn new(cx: &Context<'a>, tile: &Descriptor<'a>, is_load: bool) -> Self {
         let (length, wide_shift) = (if is_load { tile.row_bytes } else { tile.valid_bytes }, u64::from(WIDE.ilog2()));
-        let mut is_wide = ((length | tile.valid_bytes) & (u64::from(WIDE) - 1)).equals(0);
-        if is_load {
-            is_wide = is_wide & (tile.pad_bytes.equals(0) | tile.pad_shift.at_least(wide_shift));
-        }
+        let is_wide = match is_load {
+            true => {
+                (length & (u64::from(WIDE) - 1)).equals(0)
+                    & (tile.pad_bytes.equals(0) | tile.pad_shift.at_least(wide_shift))
+            }
+            false => cx.all_lanes(),
+        };
         let size_shift = is_wide.select(length.constant(wide_shift), 0);
-        let last_piece = (length >> size_shift).saturating_sub(1);
+        let last_piece = length.saturating_sub(1) >> size_shift;
         let lane_shift = (length.constant(32) - last_piece.int(Int::LeadingZeros, &[])).min(LANE_BITS);
         Self { is_wide, length, size_shift, lane_shift }
     }
@@ -146,7 +149,7 @@ pub(super) fn step(cx: &Context<'_>, is_load: bool) {
     copy::count_as_asynchronous(cx, is_load);
     let tile = Descriptor::read(cx);
     cx.builder.effect(Kind::TrapIf, &[tile.is_enabled & tile.is_unsupported]);
-    let pieces = Pieces::new(&tile, is_load);
+    let pieces = Pieces::new(cx, &tile, is_load);
     let position: Vec<_> = (0..=tile.axes.len()).map(|axis| cx.read(position_register(axis))).collect();
     move_pieces(cx, &tile, &pieces, &position, is_load);
     advance(cx, &tile, &pieces, &position);
@@ -178,16 +181,30 @@ fn move_pieces<'a>(cx: &Context<'a>, tile: &Descriptor<'a>, pieces: &Pieces<'a>,
     let (lds_address, address) =
         (tile.lds_address + dense + padding, tile.global_address + global_row + column.resize(U64));
 
-    for (bytes, is_chosen) in [(WIDE, pieces.is_wide), (1, !pieces.is_wide)] {
+    let move_bytes = |bytes: u8, offset: Expr<'a>, inside: Expr<'a>, filled: Expr<'a>| {
         let access = Access { space: Space::Global, bytes, scope: scope(cx) };
-        let global = Place { access, mask: in_tensor & is_chosen, address };
-        let local = Place { mask: global.mask, ..lds::place(cx, bytes, lds_address) };
+        let global = Place { access, mask: inside, address: address + offset.resize(U64) };
+        let local = Place { mask: inside, ..lds::place(cx, bytes, lds_address + offset) };
         if is_load {
-            let dwords: Dwords<'_> = global.read().into_iter().map(|dword| global.mask.select(dword, 0)).collect();
-            Place { mask: in_tile & is_chosen, ..local }.write(&dwords);
+            let dwords: Dwords<'_> = global.read().into_iter().map(|dword| inside.select(dword, 0)).collect();
+            Place { mask: filled, ..local }.write(&dwords);
         } else {
             global.write(&local.read());
         }
+    };
+    let (zero, rest) = (cx.constant(U32, 0), tile.valid_bytes & (u64::from(WIDE) - 1));
+    let (is_whole, wide) = (column.less(tile.valid_bytes - rest), in_tensor & pieces.is_wide);
+    move_bytes(WIDE, zero, wide & is_whole, in_tile & pieces.is_wide);
+    // Of the piece that crosses the tensor's edge, up to three dwords and three bytes lie inside. If there are fewer,
+    // the last moves again, so that three moves share one mask and one branch.
+    for (bytes, start, length) in [(4, zero, rest & 12), (1, rest & 12, rest & 3)] {
+        let lanes = wide & !is_whole & length.differs(0);
+        for offset in [0, 1, 2].map(|at| at * u64::from(bytes)) {
+            move_bytes(bytes, start + (length - u64::from(bytes)).min(offset), lanes, lanes);
+        }
+    }
+    if is_load {
+        move_bytes(1, zero, in_tensor & !pieces.is_wide, in_tile & !pieces.is_wide);
     }
 }
 

@@ -1,5 +1,5 @@
-//! The waits for loads that the source did not need: on gfx12 two loads into one VGPR may finish in either order, and
-//! from gfx11 on a 16-bit load keeps its whole VGPR busy.
+//! The waits for loads that the source did not need: on gfx12 two loads into one VGPR may finish in either order, from
+//! gfx11 on a 16-bit load keeps its whole VGPR busy, and the expansion of a 16-bit instruction uses both halves.
 
 use std::rc::Rc;
 
@@ -73,9 +73,10 @@ impl Hazards for Loads {
             load.later < FULL
         });
         let Some(&result) = facts.writes.first() else { return };
-        let is_half = !pair.source.processor.has_wide_d16_loads() && facts.kind == Kind::HalfLoad;
+        let [from, to] = [&pair.source, &pair.target].map(|side| side.processor);
+        let is_half = facts.kind == Kind::HalfLoad && (from.has_true16() || to.has_wide_d16_loads());
         for counter in facts.lifted.counters.iter() {
-            if is_half || counter == Counter::Load && pair.target.processor.reorders_load_results() {
+            if is_half || counter == Counter::Load && to.reorders_load_results() {
                 self.0.push(Load { result, counter, is_half, later: 0 });
             }
         }

@@ -81,9 +81,10 @@ pub fn run(code: &mut Code, pair: &Pair) -> Result {
     use {gfx9::*, gfx10::*, gfx11::*, gfx12::*, loads::*, soft_clauses::*};
     match pair.target.processor {
         it if it.counts_wait_states() => insert::<(WaitStates, (SoftClause, Counters))>(code, pair),
-        it if it.has_rdna1_errata() => insert::<((SharedRegisters, Neighbours), SoftClause)>(code, pair),
+        it if it.has_rdna1_errata() => insert::<((SharedRegisters, Neighbours), (SoftClause, Loads))>(code, pair),
         it if it.has_sgpr_read_hazard() => insert::<((SgprReads, Neighbours), Loads)>(code, pair),
         it if it.has_wave64_hazards() => insert::<((Forwarding, MaskWrites), (Neighbours, Loads))>(code, pair),
+        _ if pair.source.processor.has_true16() => insert::<(Neighbours, Loads)>(code, pair),
         _ => insert::<Neighbours>(code, pair),
     }
 }

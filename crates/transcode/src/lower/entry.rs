@@ -75,7 +75,7 @@ pub fn write(w: &mut Writer<'_>) -> Result {
         w.fill_home(home, |w, end| lds_range::find_end_and_clear(w, target.pointer(UserSgpr::DispatchPtr), end))?;
     }
     fill_id_homes(w, &target)?;
-    if let Some((home, value)) = w.homes.matrix_constant {
+    for (home, value) in w.homes.matrix_constants.into_iter().flatten() {
         w.fill_home(home, |w, register| op!(w, "s_mov_b32", register, value))?;
     }
     let arguments = Operand::Sgpr { index: PROLOGUE_SGPRS + 2, dwords: 2 };

@@ -33,13 +33,14 @@ pub struct Homes {
     pub workgroup_ids: [Option<Home>; 2],
     /// Where the source's LDS ends.
     pub lds_end: Option<Home>,
-    /// A constant that the conversions of matrices need, with its value.
-    pub matrix_constant: Option<(Home, i64)>,
+    /// Constants that the conversions of matrices need, with their values.
+    pub matrix_constants: [Option<(Home, i64)>; 3],
 }
 
 impl Homes {
     fn all(&self) -> impl Iterator<Item = Home> {
-        self.workgroup_ids.into_iter().chain([self.lds_end, self.matrix_constant.map(|(home, _)| home)]).flatten()
+        let constants = self.matrix_constants.map(|constant| constant.map(|(home, _)| home));
+        self.workgroup_ids.into_iter().chain([self.lds_end]).chain(constants).flatten()
     }
 
     pub fn scalars(&self) -> Scalars {
@@ -77,7 +78,9 @@ impl Writer<'_> {
         if self.surplus.is_some() {
             self.homes.lds_end = Some(self.new_home()?);
         }
-        self.homes.matrix_constant = self.unnamed_sgpr().map(Home::Sgpr).zip(matrix::constant(self));
+        for (position, &value) in matrix::constants(self).iter().enumerate() {
+            self.homes.matrix_constants[position] = self.unnamed_sgpr().map(|index| (Home::Sgpr(index), value));
+        }
         self.resources.scalars |= self.homes.scalars();
         Ok(())
     }

@@ -6,7 +6,6 @@
 use waveport_isa::src_mods::{ABS, NEG, NEG_HI, OP_SEL_0, OP_SEL_1};
 use waveport_isa::{Field, InlineFloat, Operand};
 
-use super::wmma::UPPER_ROW;
 use crate::decline::{Result, require};
 use crate::expand::join_halves;
 use crate::instruction::{Draft, Source};
@@ -18,6 +17,7 @@ const ELEMENTS: u8 = 8;
 const ODD_LANES: i64 = 0b11_11_01_01;
 const ROW_SHARE: i64 = 0x150;
 const ALL_ROWS: i64 = 15;
+const UPPER_ROW: i64 = 0b1010;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Input {

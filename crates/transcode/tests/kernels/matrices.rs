@@ -91,14 +91,16 @@ const FORMS: [Form; 5] = [
 fn gfx11s_wmma_gives_its_sums_on_gfx12_and_without_matrix_units() {
     let mut random = SmallRng::seed_from_u64(1);
     for (name, modifiers, bits, element, least, sum) in FORMS {
-        let [a, b, c] = [least, -8, -8].map(|least| tile(&mut random, least));
-        let size = bits / 2;
+        // Each half of the wave has factors of its own.
+        let [a, b] = [least, -8].map(|least| [(); 2].map(|()| tile(&mut random, least)));
+        let (c, size) = (tile(&mut random, -8), bits / 2);
         let registers = |first: usize| format!("v[{first}:{}]", first + size - 1);
         let product = |a: usize, b: usize| {
             format!("v_wmma_{name} v[8:15], {}, {}, v[8:15] {modifiers}\n", registers(a), registers(b))
         };
         let lanes = |factors: bool, times: i32| {
             let lane = |lane: usize| {
+                let (a, b) = (a[lane / 16], b[lane / 16]);
                 let sums = (0..8)
                     .map(|e| sum(c[2 * e + lane / 16][lane % 16] + times * dot(&a, &b, 2 * e + lane / 16, lane % 16)));
                 let factor = |tile: &Tile| pack(bits, tile[lane % 16].map(|it| if factors { element(it) } else { 0 }));

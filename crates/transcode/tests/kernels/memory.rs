@@ -136,6 +136,41 @@ fn an_atomic_float_addition_that_the_target_lacks_becomes_a_loop() {
 }
 
 #[test]
+fn an_integer_atomic_that_only_the_source_can_use_on_all_memory_becomes_a_loop() {
+    type Fold = fn(u32, u32) -> u32;
+    let folds: [(&str, Fold); 8] = [
+        ("sub", u32::wrapping_sub),
+        ("and", |a, b| a & b),
+        ("or", |a, b| a | b),
+        ("xor", |a, b| a ^ b),
+        ("umin", u32::min),
+        ("umax", u32::max),
+        ("smin", |a, b| (a as i32).min(b as i32) as u32),
+        ("smax", |a, b| (a as i32).max(b as i32) as u32),
+    ];
+    for (name, fold) in folds {
+        let words = (0..THREADS).map(input).collect::<Vec<_>>();
+        let expected = |pair: &[u32]| pair.iter().fold(0x7fff_00ff, |sum, &word| fold(sum, word));
+        let body =
+            format!("v_lshrrev_b32 v5, 1, v1\nv_lshlrev_b32 v5, 2, v5\nglobal_atomic_{name} v5, v3, s[4:5]\ns_endpgm");
+        for (source, targets) in [(Processor::GFX942, "gfx906 gfx90a"), (Processor::GFX1201, "gfx1010 gfx1100")] {
+            for (name, code) in forms(&framed(source, &body), targets) {
+                let args = [Arg::words(vec![0x7fff_00ff; words.len().div_ceil(2)]), Arg::words(words.clone())];
+                let outcome = Run::new(&code, "k").block([THREADS, 1, 1]).args(args).finish();
+                assert_eq!(outcome.words(0), Vec::from_iter(words.chunks(2).map(expected)), "{name}: {body}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_expansion_of_a_16_bit_instruction_waits_for_a_load_into_the_other_half() {
+    let body = "global_load_d16_b16 v4, v0, s[6:7]\nglobal_load_d16_hi_b16 v4, v0, s[6:7] offset:4\ns_waitcnt vmcnt(1)
+        v_and_b16 v2, 0x3f3f, v4";
+    check(&framed(Processor::GFX1100, body), RDNA, |t| input(t) & 0x3f3f);
+}
+
+#[test]
 fn a_permute_in_wave64_stays_within_its_half_on_gfx12() {
     let code = with_frame(
         Processor::GFX1100,

@@ -55,7 +55,7 @@ fn denormals_of_atomic(node: &Node, context: &Context<'_>) -> u32 {
     let Some(Kind::Atomic(atomic, access)) = node.kind() else { return 0 };
     let target = context.pairing.target;
     let is_in_lds = access.space == Space::Lds && !context.source.lds_in_memory;
-    let adds_singles = access.scope < Scope::System && target.has_coherent_float_add();
+    let adds_singles = access.scope < Scope::System && target.has_coherent_atomics();
     let ty = match atomic {
         Atomic::FloatAdd if node.ty == Type::B32 && (is_in_lds || adds_singles) => return 0,
         Atomic::FloatMin | Atomic::FloatMax if is_in_lds => return 0,

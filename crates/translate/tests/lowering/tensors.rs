@@ -187,3 +187,10 @@ fn iterating_multicasting_and_arriving_at_a_barrier_trap() {
         }
     }
 }
+
+#[test]
+fn the_edge_of_the_tensor_may_lie_at_any_byte_of_a_piece() {
+    for width in [1, 3, 18, 20, 23, 24, 29, 30, 47] {
+        matrix(0, [48, 11], [width, 9], 101).check();
+    }
+}
