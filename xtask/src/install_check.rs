@@ -19,7 +19,7 @@ const INSTALLS: [(&str, &str); 3] = [
 ];
 
 /// One of the tests' programs, for gfx1250 alone.
-const BUILD: &str = r#"clang++-22 -O2 -x hip -nogpuinc -nogpulib -no-hip-rt -fhip-new-launch-api --offload-arch=gfx1250 \
+pub const BUILD: &str = r#"clang++-22 -O2 -x hip -nogpuinc -nogpulib -no-hip-rt -fhip-new-launch-api --offload-arch=gfx1250 \
     source/crates/cli/tests/run/programs/devices.hip -o app -L "$ROCM/lib" -Wl,--allow-shlib-undefined -lamdhip64"#;
 
 /// Runs in an empty folder with an empty home. `$1` is the install.

@@ -27,6 +27,7 @@ mod translate_sweep;
 mod triton;
 mod triton_sweep;
 mod verify_sweep;
+mod wheel;
 
 use std::process::ExitCode;
 
@@ -48,6 +49,8 @@ enum Task {
     Test(test::Args),
     /// Install the last commit with Cargo, with pip and as a wheel, and use each with the source gone
     InstallCheck(install_check::Args),
+    /// Build a wheel for glibc 2.28, and try it there
+    Wheel(wheel::Args),
     /// Compare `--ray` with local runs, on a cluster of two nodes on this machine
     RayCheck,
     /// Measure speed and memory, beside other tools
@@ -86,6 +89,7 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(args),
         Task::Test(args) => test::run(args),
         Task::InstallCheck(args) => install_check::run(args),
+        Task::Wheel(args) => wheel::run(args),
         Task::RayCheck => ray_check::run(),
         Task::Bench(args) => bench::run(args),
         Task::Tables(args) => tables::run(args),

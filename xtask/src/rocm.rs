@@ -1,7 +1,7 @@
 //! Installs the real ROCr and HIP, which the tests run on the virtual GPU. The packages come from conda-forge, but
 //! conda itself is not needed.
 
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -29,23 +29,29 @@ pub fn install() -> Result<PathBuf> {
         return Ok(path::absolute(folder)?);
     }
     let folder = process::target_dir().join("rocm");
+    install_from_conda(&folder, &PACKAGES)?;
+    Ok(folder)
+}
+
+/// Does nothing if the folder is complete.
+pub fn install_from_conda(folder: &Path, packages: &[&str]) -> Result<()> {
     if !folder.join(MARKER).is_file() {
         setup::python()?;
-        eprintln!("installing {}", PACKAGES.join(" "));
-        fs::create_dir_all(&folder)?;
+        eprintln!("installing {}", packages.join(" "));
+        fs::create_dir_all(folder)?;
         let work = tempfile::tempdir_in(process::target_dir())?;
         let pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", INSTALLER, "--target"];
         process::run(Command::new("python3").args(pip).arg(work.path()))?;
         process::run(
             Command::new("python3")
                 .arg(process::workspace_root().join("tools/install_conda.py"))
-                .arg(&folder)
-                .args(PACKAGES)
+                .arg(folder)
+                .args(packages)
                 .env("PYTHONPATH", work.path())
                 .env("RATTLER_CACHE_DIR", work.path().join("cache")),
         )
-        .with_context(|| format!("cannot install ROCm into {}", folder.display()))?;
+        .with_context(|| format!("cannot fill {}", folder.display()))?;
         fs::write(folder.join(MARKER), "")?;
     }
-    Ok(folder)
+    Ok(())
 }

@@ -1,11 +1,61 @@
-//! `waveport doctor`: reports what `waveport run` would find on this machine, and how to fix what is missing.
+//! `waveport doctor`: reports what `waveport run` would find on this machine, and how to fix what is missing. Given a
+//! program, it reports which of its libraries lack code for the GPU.
 
-use anyhow::{Result, ensure};
-use waveport_process::messages::count;
+use std::path::PathBuf;
 
+use anyhow::{Result, bail, ensure};
+use waveport::pipeline::Route;
+use waveport::port::{Diagnosis, Row, diagnose};
+use waveport::{Error, TargetId};
+use waveport_install::doctor::{find_program, port_command};
+use waveport_process::messages::{count, printable};
+
+use crate::options::Gpus;
 use crate::{cache, output};
 
-pub fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// A program, a shared library, a folder or a wheel to examine, in place of the machine
+    program: Option<PathBuf>,
+    #[command(flatten)]
+    gpus: Gpus,
+}
+
+pub fn run(Args { program, gpus }: Args) -> Result<()> {
+    program.map_or_else(examine_machine, |program| examine_program(find_program(program), &gpus.get()))
+}
+
+fn examine_program(program: PathBuf, targets: &[TargetId]) -> Result<()> {
+    let Diagnosis { rows, ported_to } = diagnose(&program, targets)?;
+    ensure!(!rows.is_empty(), "{}: no GPU code was found in it or in what it loads", program.display());
+    let is_ported = |row: &Row| ported_to.iter().flatten().any(|gpu| gpu == row.target.name());
+    let is_served = |row: &Row| row.has_code() || row.route.is_some() && is_ported(row);
+    output::print(|out| {
+        for row @ Row { library, target, source, route, .. } in &rows {
+            let source = source.map(|source| source.processor.name()).unwrap_or_default();
+            let finding = match route {
+                Some(Route::Native) => format!("has code for {target}"),
+                Some(_) if is_ported(row) => format!("is ported to {target} from {source}"),
+                Some(_) => format!("lacks code for {target}; that for {source} can be ported"),
+                None => format!("lacks code for {target}, and has none that can be ported"),
+            };
+            writeln!(out, "{:8} {} {finding}", if is_served(row) { "ok" } else { "problem" }, printable(library))?;
+        }
+        Ok(())
+    })?;
+    let lacking = Vec::from_iter(rows.iter().filter(|row| !is_served(row)));
+    if !lacking.is_empty() {
+        let error = Error::failed(format_args!("found {}", count(lacking.len(), "problem")));
+        bail!(match ported_to {
+            _ if lacking.iter().all(|row| row.route.is_none()) => error,
+            Some(_) => error.with_help("port the original again, and name all GPUs in `--to`"),
+            None => error.with_help(port_command(&program, targets)),
+        });
+    }
+    Ok(())
+}
+
+fn examine_machine() -> Result<()> {
     let findings = waveport_install::doctor::examine(cache::describe);
     output::print(|out| {
         for (subject, finding) in &findings {

@@ -12,10 +12,12 @@ mod install;
 mod manual;
 mod options;
 mod output;
+mod port;
 mod progress;
 mod recombine;
 mod rewrite;
 mod run;
+mod setup;
 mod split;
 mod split_wheel;
 mod stage;
@@ -34,6 +36,8 @@ use waveport::{Error, ErrorKind};
 #[derive(Parser)]
 #[command(name = "waveport", version)]
 enum Command {
+    /// Write a copy of a program, a folder or a wheel that runs on another GPU
+    Port(port::Args),
     /// Show a file's targets and kernels
     Inspect(inspect::Args),
     /// Write a file's code objects to a folder
@@ -72,8 +76,10 @@ enum Command {
     /// Do one task of `--ray`, on a worker
     #[command(hide = true)]
     RayTask,
-    /// Check this machine for what `run` needs
-    Doctor,
+    /// Check this machine for what `run` needs, or a program for code for this GPU
+    Doctor(doctor::Args),
+    /// Install LLVM for this user
+    Setup(setup::Args),
     /// Put the code of its archives back into a split binary
     Unsplit(unsplit::Args),
 }
@@ -100,6 +106,7 @@ fn report(error: Error) -> ExitCode {
 fn execute(command: Command) -> Result<()> {
     waveport_process::cleanup::watch_signals().context("cannot handle signals")?;
     match command {
+        Command::Port(args) => port::run(args),
         Command::Inspect(args) => inspect::run(args),
         Command::Extract(args) => extract::run(args),
         Command::Disasm(args) => disasm::run(args),
@@ -118,7 +125,8 @@ fn execute(command: Command) -> Result<()> {
         Command::Completions(args) => manual::print_completions(args),
         Command::Man => manual::print_page(),
         Command::RayTask => output::print(|out| Ok(waveport::pipeline::serve_ray_task(io::stdin().lock(), out)?)),
-        Command::Doctor => doctor::run(),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Setup(args) => setup::run(args),
         Command::Unsplit(args) => unsplit::run(args),
     }
 }

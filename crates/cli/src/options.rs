@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use waveport::pipeline::checks_by_default;
 use waveport::split::{Translation, translation_to};
 use waveport::{Engine, TargetId, Workers};
-use waveport_install::RuntimeParts;
+use waveport_install::{RuntimeParts, libraries};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -21,6 +21,20 @@ impl Ray {
     pub fn workers(&self) -> Result<Workers> {
         let Some(address) = &self.ray else { return Ok(Workers::threads()) };
         Ok(Workers::on_ray(address, env::current_exe()?)?)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Gpus {
+    /// The GPUs, such as gfx1031 or MI300X [default: this machine's]
+    #[arg(long, value_name = "GFX", value_delimiter = ',')]
+    to: Vec<TargetId>,
+}
+
+impl Gpus {
+    pub fn get(&self) -> Vec<TargetId> {
+        if self.to.is_empty() { waveport_target::installed_targets() } else { self.to.clone() }
     }
 }
 
@@ -67,7 +81,9 @@ pub struct TranslateTo {
 
 impl TranslateTo {
     pub fn translation(self) -> Result<Option<Translation>> {
-        Ok(translation_to(self.translate_to, self.choice.get()?, self.check.is_on()))
+        Ok(translation_to(self.translate_to, self.choice.get()?, self.check.is_on(), || {
+            libraries::find(libraries::INTERCEPT)
+        }))
     }
 }
 

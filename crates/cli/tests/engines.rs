@@ -11,9 +11,12 @@ use waveport_target::Processor;
 use waveport_testkit::{Arg, Run, compile_c};
 
 const ADD: &str = "u32 step = 5; KERNEL void add(u32 *p) { p[THREAD_X] += step; }";
-/// gfx950 has no xf32 products, and the transcoder has nothing to put in their place.
-const PRODUCT: &str = "typedef float f2 __attribute__((ext_vector_type(2))), f4 __attribute__((ext_vector_type(4)));
-    KERNEL void product(f4 *p) { p[THREAD_X] = __builtin_amdgcn_mfma_f32_16x16x8_xf32((f2)2, (f2)3, p[THREAD_X], 0, 0, 0); }";
+/// gfx950 has no products of gfx942's 8-bit floats, and the transcoder has no rule for the sparse ones.
+const PRODUCT: &str = "typedef float f4 __attribute__((ext_vector_type(4)));
+    typedef int i2 __attribute__((ext_vector_type(2))), i4 __attribute__((ext_vector_type(4)));
+    KERNEL void product(f4 *p) {
+        p[THREAD_X] = __builtin_amdgcn_smfmac_f32_16x16x64_fp8_fp8((i2)0x48484848, (i4)0x4c4c4c4c, p[THREAD_X], 0x4444, 0, 0);
+    }";
 const TRANSLATE: &str = "translate in --to gfx950 -o out --json";
 
 struct Translated {
@@ -55,7 +58,12 @@ fn translate(folder: &Folder, flags: &str) -> Command {
 }
 
 fn without_llvm(command: &mut Command) -> &mut Command {
-    command.env("PATH", "").env("ROCM_PATH", "absent").env_remove("WAVEPORT_LLVM").env_remove("HOTSWAP_HOME")
+    command
+        .env("PATH", "")
+        .env("ROCM_PATH", "absent")
+        .env_remove("WAVEPORT_LLVM")
+        .env_remove("HOTSWAP_HOME")
+        .env("XDG_DATA_HOME", "/absent")
 }
 
 #[track_caller]
@@ -66,7 +74,7 @@ fn assert_adds(code: &[u8]) {
 #[track_caller]
 fn assert_multiplies(code: &[u8]) {
     let sums = Run::new(code, "product").block([64, 1, 1]).args([Arg::words([1f32.to_bits(); 256])]).finish().words(0);
-    assert_eq!(sums, [49f32.to_bits(); 256]);
+    assert_eq!(sums, [193f32.to_bits(); 256]);
 }
 
 #[test]
@@ -144,7 +152,11 @@ fn one_object_holds_kernels_of_both_engines_and_the_cache_remembers_which() {
         Translated::of(command.env("HSA_HOTSWAP_CACHE_DEBUG", "1"))
     };
     let first = cached("").has(0, &["transcode", "llvm"]).says("cache miss");
-    assert!(first.kernels[1]["declined"].as_str().unwrap().contains("v_mfma_f32_16x16x8_xf32"), "{:?}", first.kernels);
+    assert!(
+        first.kernels[1]["declined"].as_str().unwrap().contains("v_smfmac_f32_16x16x64_fp8_fp8"),
+        "{:?}",
+        first.kernels
+    );
     assert_eq!(cached("").says("cache hit").kernels, first.kernels);
     assert_adds(&folder.read("out"));
     assert_multiplies(&folder.read("out"));
@@ -155,7 +167,7 @@ fn one_object_holds_kernels_of_both_engines_and_the_cache_remembers_which() {
 fn without_llvm_only_the_declined_kernels_are_refused_and_the_message_has_both_reasons() {
     let folder = gfx942(&[ADD, PRODUCT]);
     let refused = Translated::of(without_llvm(&mut translate(&folder, ""))).has(3, &["transcode", "transcode"]);
-    refused.says("v_mfma_f32_16x16x8_xf32").says("needs `llc`").says("apt-get install").says("`--keep-going`");
+    refused.says("v_smfmac_f32_16x16x64_fp8_fp8").says("needs `llc`").says("`waveport setup`").says("`--keep-going`");
     assert!(!folder.path("out").exists());
 
     for (flags, status) in [("--keep-going", 3), ("--kernel add", 0)] {

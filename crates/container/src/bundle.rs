@@ -51,6 +51,11 @@ impl<'a> Bundle<'a> {
         matches!(self.form, Form::Compressed(_))
     }
 
+    /// Bytes that tell a compressed bundle from any other, and that need no expanding.
+    pub fn fingerprint(&self) -> Option<Vec<u8>> {
+        if let Form::Compressed(compressed) = self.form { compressed.fingerprint() } else { None }
+    }
+
     pub(crate) fn is_bare(&self) -> bool {
         matches!(self.form, Form::Bare { .. })
     }

@@ -68,6 +68,12 @@ impl<'a> Compressed<'a> {
         Ok((Self { stream, ..open_ended }, rest))
     }
 
+    /// Its hash and its sizes, if its producer has filled in the hash.
+    pub fn fingerprint(&self) -> Option<Vec<u8>> {
+        let sizes = [self.expanded_size, self.stream.len() as u64].map(u64::to_le_bytes);
+        (self.hash != [0; 8]).then(|| [self.hash, sizes[0], sizes[1]].concat())
+    }
+
     /// Version 1 stores no total size: it ends where its stream does.
     fn measure_stream(&self) -> Result<u64, BundleError> {
         let mut unread = self.stream;

@@ -20,7 +20,7 @@ pub use compressed::{MAX_EXPANDED_SIZE, MAX_KEPT_SIZE};
 pub use error::{BundleError, Error};
 pub use label::Entry;
 pub use label::Label;
-pub use write::{compressed_bundle, plain_bundle};
+pub use write::{compressed_bundle, hip_bundle, plain_bundle};
 
 /// A bare code object, a run of bundles, or an ELF or PE file that holds such a run.
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 use std::io;
 
 use md5::{Digest, Md5};
+use waveport_target::TargetId;
 use zstd::stream::raw::CParameter;
 
 use crate::{compressed, plain};
@@ -19,6 +20,16 @@ pub fn plain_bundle(entries: &[(&str, &[u8])], alignment: usize) -> Vec<u8> {
     }
     bundle[..table.len()].copy_from_slice(&table);
     bundle
+}
+
+/// A plain bundle of code objects, as HIP wants it.
+pub fn hip_bundle(objects: &[(TargetId, &[u8])]) -> Vec<u8> {
+    /// HIP reads a bundle's table by taking this many bytes.
+    const ALIGNMENT: usize = 4096;
+    const HOST: (&str, &[u8]) = ("host-x86_64-unknown-linux--", &[]);
+    let ids = Vec::from_iter(objects.iter().map(|(target, _)| format!("hipv4-{}", target.isa_name())));
+    let devices = ids.iter().zip(objects).map(|(id, &(_, object))| (id.as_str(), object));
+    plain_bundle(&Vec::from_iter([HOST].into_iter().chain(devices)), ALIGNMENT)
 }
 
 /// In format version 2, which more runtimes read than version 3.

@@ -2,11 +2,11 @@
 
 use std::env;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use waveport::pipeline::{Llvm, route};
 use waveport::{Engine, Error, Result, cache};
-use waveport_target::{Processor, installed_gpus};
+use waveport_target::{Processor, TargetId, installed_gpus};
 
 use crate::libraries::{self, INTERCEPT, VIRTUAL_GPU};
 
@@ -16,6 +16,25 @@ const SYSTEM_FOLDERS: [&str; 3] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/
 pub fn examine(describe_cache: fn(&cache::Cache, cache::Usage) -> String) -> [(&'static str, Result<String>); 5] {
     let cache = stored_translations(describe_cache);
     [("GPU", gpu()), ("ROCm", rocm()), ("LLVM", llvm()), ("libraries", own_libraries()), ("cache", cache)]
+}
+
+/// A bare name that is no file here is looked for as a shell would.
+pub fn find_program(name: PathBuf) -> PathBuf {
+    let path = env::var_os("PATH").filter(|_| !name.exists() && name.components().count() == 1).unwrap_or_default();
+    env::split_paths(&path).map(|folder| folder.join(&name)).find(|path| path.is_file()).unwrap_or(name)
+}
+
+/// The command that ports a program, as a shell reads it.
+pub fn port_command(program: &Path, targets: &[TargetId]) -> String {
+    let quoted = |word: String| match word.chars().all(|c| c.is_alphanumeric() || "/._-+:,=@".contains(c)) {
+        true => word,
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    };
+    let gpus = Vec::from_iter(targets.iter().map(|target| target.processor.name())).join(",");
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let [input, output] = [Path::new(".").join(program), format!("./{name}-ported").into()]
+        .map(|it| quoted(it.components().collect::<PathBuf>().display().to_string()));
+    format!("waveport port {input} --to {gpus} -o {output}")
 }
 
 fn gpu() -> Result<String> {

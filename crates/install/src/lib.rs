@@ -5,6 +5,7 @@
 pub mod doctor;
 pub mod launcher;
 pub mod libraries;
+pub mod llvm_setup;
 mod llvm_tools;
 mod package;
 mod sdk;

@@ -60,7 +60,7 @@ pub(crate) fn confined(path: &str) -> Option<String> {
 }
 
 /// Where a path leads, although its end may not exist yet.
-pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
+pub fn resolve(path: &Path) -> Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in std::path::absolute(path).at(path)?.components() {
         if part == Component::ParentDir {

@@ -12,6 +12,7 @@ pub mod artifact;
 mod database;
 mod error;
 mod files;
+mod hooked;
 pub mod host;
 mod pack;
 mod platform;
@@ -24,7 +25,8 @@ pub mod wheel;
 
 pub use database::Database;
 pub use error::{Error, Problem};
-pub use files::map;
+pub use files::{map, resolve};
+pub use hooked::{Hooked, HookedLibrary};
 pub use report::{Report, Tally};
 pub use translate::{Translation, Translator};
 pub use unsplit::unsplit;

@@ -32,7 +32,6 @@ pub(crate) struct Binary<'a> {
     pub labels: Vec<Vec<Label>>,
     /// By bundle.
     additions: Vec<Vec<Addition>>,
-    warning: Option<String>,
 }
 
 impl Binary<'_> {
@@ -67,9 +66,9 @@ impl Packer<'_> {
             let kernel_name = if self.names_prefixes { format!("{}/{name}", item.prefix) } else { name };
             let add = |labels: &Vec<_>| self.translation.map_or(Ok(Vec::new()), |it| it.additions(item, labels));
             let additions = labels.iter().map(add).collect::<Result<Vec<_>>>()?;
-            let warning = translate::check_host(&fat, &additions).at(&item.source)?;
+            translate::check_host(&fat, &additions).at(&item.source)?;
             let marker = Marker { search_paths: vec![path], kernel_name };
-            binaries.push(Binary { item, fat, marker, labels, additions, warning });
+            binaries.push(Binary { item, fat, marker, labels, additions });
         }
         Ok(binaries)
     }
@@ -98,8 +97,7 @@ impl Packer<'_> {
         let hosts: Vec<_> = binaries.par_iter().map(|binary| write_host(binary, host_root)).collect();
         for (binary, host) in binaries.iter().zip(hosts) {
             let (before, (after, warning)) = (binary.item.metadata.len(), host?);
-            let warnings = warning.into_iter().chain(binary.warning.as_deref());
-            report.warnings.extend(warnings.map(|warning| format!("{}: {warning}", binary.item.source.display())));
+            report.warnings.extend(warning.map(|warning| format!("{}: {warning}", binary.item.source.display())));
             report.details.push(format!("{}: {before} to {after} bytes", binary.item.source.display()));
             report.host.files += 1;
             report.host.input_size += before;
@@ -194,5 +192,8 @@ impl Packer<'_> {
 /// Returns the file's size, and any warning about it.
 fn write_host(Binary { item, fat, marker, .. }: &Binary<'_>, root: &Path) -> Result<(u64, Option<&'static str>)> {
     let edit = fat.host_only(marker).at(&item.source)?;
-    Ok((files::write(&item.within(root), platform::mode(&item.metadata), |out| edit.write_to(out))?, edit.warning))
+    let path = item.within(root);
+    files::write(&path, platform::mode(&item.metadata), |out| edit.write_to(out))?;
+    item.hook.iter().try_for_each(|hook| hook.relink(&path))?;
+    Ok((path.metadata().at(&path)?.len(), edit.warning))
 }

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use crate::error::{At, Result, invalid};
 use crate::host::FatBinary;
-use crate::{Database, arch, files};
+use crate::{Database, HookedLibrary, arch, files};
 
 /// Linux follows no longer chain of links.
 const MAX_LINKS: usize = 40;
@@ -23,6 +23,8 @@ pub(crate) struct Item {
     pub path: PathBuf,
     pub metadata: Metadata,
     pub kind: Kind,
+    /// For a fat binary that is to load waveport's hook.
+    pub hook: Option<HookedLibrary>,
 }
 
 pub(crate) enum Kind {
@@ -83,7 +85,7 @@ pub(crate) fn list(root: &Path, prefix: &str, is_wanted: impl Fn(&Path) -> bool)
             _ => return Err(invalid(&source, "it is not a file, a folder or a symbolic link")),
         };
         let path = source.strip_prefix(&folder).unwrap_or(&source).to_owned();
-        items.push(Item { source, prefix: prefix.to_owned(), path, metadata, kind });
+        items.push(Item { source, prefix: prefix.to_owned(), path, metadata, kind, hook: None });
     }
     Ok(items)
 }
@@ -128,7 +130,14 @@ fn replace_links_between_arches(items: &mut Vec<Item>) -> Result<()> {
                     let metadata = source.metadata().at(&source)?;
                     let path = item.path.iter().chain(source.iter().skip(item.source.iter().count())).collect();
                     let (prefix, kind) = (item.prefix.clone(), Kind::Database(arch.clone()));
-                    items.extend(metadata.is_file().then_some(Item { source, prefix, path, metadata, kind }));
+                    items.extend(metadata.is_file().then_some(Item {
+                        source,
+                        prefix,
+                        path,
+                        metadata,
+                        kind,
+                        hook: None,
+                    }));
                 }
             }
             _ => items.push(item),

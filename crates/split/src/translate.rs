@@ -1,25 +1,33 @@
 //! Adds translated code, during a split, for processors that the input was never built for.
 //!
-//! That code runs without waveport's preloaded library, so the host code sees the real GPU. A library that picks its
-//! kernels by the GPU's name is therefore refused.
+//! A library whose host code must not see the real GPU then also gets [waveport's hook](crate::Hooked). Where that
+//! cannot serve, as on Windows, the library is refused.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
+use tempfile::TempDir;
 use waveport_container::{Entry, Label};
-use waveport_target::TargetId;
+use waveport_target::{Processor, TargetId};
 
 use crate::error::{At, Result};
 use crate::host::FatBinary;
 use crate::scan::{Item, Kind};
-use crate::{Database, Problem, arch};
+use crate::{Database, Hooked, Problem, arch};
 
 /// What `split` needs of a translator. The library above this crate provides it.
 pub trait Translator: Send + Sync {
     /// The best of `available` to make code for `target` from.
-    fn source(&self, target: TargetId, available: &[TargetId]) -> Option<TargetId>;
+    /// `shown` is the processor that the library's host code sees there.
+    fn source(&self, target: TargetId, available: &[TargetId], shown: Option<TargetId>) -> Option<TargetId>;
 
-    fn translate(&self, object: &[u8], target: TargetId) -> Result<Vec<u8>, Problem>;
+    /// A kernel may lack its body only if the library is hooked.
+    fn translate(&self, object: &[u8], target: TargetId, is_hooked: bool) -> Result<Vec<u8>, Problem>;
+
+    /// `folder` holds the files of a package. `None` if none of its libraries needs the hook.
+    fn hook(&self, folder: &Path, package: &str, targets: &[TargetId]) -> Result<Option<Hooked>, Problem>;
 }
 
 #[derive(Clone)]
@@ -33,6 +41,7 @@ pub(crate) struct Addition {
     pub source: Label,
     pub label: Label,
     target: TargetId,
+    is_hooked: bool,
 }
 
 /// The names that start HIP's functions for asking about a device.
@@ -40,26 +49,44 @@ const ASKS_NAME: &str = "hipGetDeviceProperties";
 const ASKS_ATTRIBUTE: &str = "hipDeviceGetAttribute";
 
 impl Translation {
+    /// Adds the hook to the items of a prefix that lies at `folder`, if they need it. The result holds the new files.
+    pub(crate) fn hook(
+        &self,
+        items: &mut Vec<Item>,
+        folder: &Path,
+        prefix: &str,
+        package: &str,
+    ) -> Result<Option<TempDir>> {
+        let hooked = self.translator.hook(folder, package, &self.targets).at(folder)?;
+        hooked.map(|hooked| hooked.add_to(items, prefix)).transpose()
+    }
+
     /// For one bundle of `item`.
     pub(crate) fn additions(&self, item: &Item, labels: &[Label]) -> Result<Vec<Addition>> {
         let available: Vec<TargetId> = labels.iter().filter_map(|label| label.target).collect();
         let lacks = |target: &&TargetId| !labels.is_empty() && !available.iter().any(|it| it.matches(target));
         let mut additions: Vec<Addition> = Vec::new();
         for &target in self.targets.iter().filter(lacks) {
-            let source = self.translator.source(target, &available);
+            let shown = item.hook.as_ref().and_then(|hook| hook.source_for(target.processor));
+            let (source, is_hooked) = (self.translator.source(target, &available, shown), shown.is_some());
             let source = labels.iter().find(|label| source.is_some() && label.target == source);
             let none = || Problem::Untranslatable(format!("it has no code that can be translated for {target}"));
             let source = source.ok_or_else(none).at(&item.source)?.clone();
             let (id, arch) = (format!("hipv4-{}", target.isa_name()), target.to_string());
             if additions.iter().all(|earlier| earlier.target != target) {
-                additions.push(Addition { label: Label { id, arch, target: Some(target), ..source }, source, target });
+                additions.push(Addition {
+                    label: Label { id, arch, target: Some(target), ..source },
+                    source,
+                    target,
+                    is_hooked,
+                });
             }
         }
         Ok(additions)
     }
 
     pub(crate) fn make<'a>(&self, addition: &Addition, source: &[u8]) -> Result<Entry<'a>, Problem> {
-        let bytes = Cow::Owned(self.translator.translate(source, addition.target)?);
+        let bytes = Cow::Owned(self.translator.translate(source, addition.target, addition.is_hooked)?);
         Ok(Entry { label: addition.label.clone(), bytes })
     }
 
@@ -81,18 +108,22 @@ impl Translation {
     }
 }
 
-/// Refuses host code that compares the GPU's name with a source's, and warns of any that may use a changed wave size.
-pub(crate) fn check_host(fat: &FatBinary<'_>, additions: &[Vec<Addition>]) -> Result<Option<String>, Problem> {
-    let pairs = additions.iter().flatten().filter_map(|it| Some((it.source.target?.processor, it.target.processor)));
-    let mut pairs: Vec<_> = pairs.filter(|(from, to)| from != to).collect();
-    pairs.sort();
-    pairs.dedup();
-    let asks_name = !pairs.is_empty() && fat.host_mentions(ASKS_NAME);
-    if let Some((from, _)) = pairs.iter().find(|(from, _)| asks_name && fat.host_mentions(&format!("{from}\0"))) {
-        return Err(Problem::Untranslatable(format!("it asks for the GPU's name, and has a case for {from}")));
+impl FatBinary<'_> {
+    /// Why its host code must not see the second processor while it runs code that is made from the first's.
+    pub fn objection_to(&self, (from, to): (Processor, Processor)) -> Option<String> {
+        let asks_name = from != to && self.host_mentions(ASKS_NAME);
+        if asks_name && self.host_mentions(&format!("{from}\0")) {
+            return Some(format!("it asks for the GPU's name, and has a case for {from}"));
+        }
+        let is_resized = from.default_wave_size() != to.default_wave_size();
+        (is_resized && (asks_name || self.host_mentions(ASKS_ATTRIBUTE)))
+            .then(|| format!("it asks about the GPU, and the wave size of {to} is not that of {from}"))
     }
-    let resized = pairs.iter().find(|(from, to)| from.default_wave_size() != to.default_wave_size());
-    Ok(resized.filter(|_| asks_name || fat.host_mentions(ASKS_ATTRIBUTE)).map(|(from, to)| {
-        format!("it asks about the GPU; if it uses the wave size of {to}, which is not that of {from}, it needs `waveport run`")
-    }))
+}
+
+/// Refuses host code that must not see the real GPU, unless it gets the hook.
+pub(crate) fn check_host(fat: &FatBinary<'_>, additions: &[Vec<Addition>]) -> Result<(), Problem> {
+    let plain = additions.iter().flatten().filter(|addition| !addition.is_hooked);
+    let pairs = BTreeSet::from_iter(plain.filter_map(|it| Some((it.source.target?.processor, it.target.processor))));
+    pairs.into_iter().find_map(|pair| fat.objection_to(pair)).map_or(Ok(()), |it| Err(Problem::Untranslatable(it)))
 }

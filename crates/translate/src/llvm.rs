@@ -68,7 +68,7 @@ impl LlvmError {
     pub fn help(&self) -> Option<String> {
         matches!(self, Self::Missing(_) | Self::TooOld { .. }).then(|| {
             format!(
-                "on Debian or Ubuntu, run `apt-get install llvm-{MIN_VERSION}`, \
+                "run `waveport setup`, or `apt-get install llvm-{MIN_VERSION}` on Debian or Ubuntu, \
                  or set {FOLDER_VARIABLE} to the folder that holds `llc`"
             )
         })
@@ -80,7 +80,8 @@ pub struct Llvm {
 }
 
 impl Llvm {
-    /// Takes the first `llc` that is new enough, from a staged `llvm-tools/`, from ROCm, or from `PATH`.
+    /// Takes the first `llc` that is new enough, from a staged `llvm-tools/`, from the user's own installation, from
+    /// ROCm, or from `PATH`.
     pub fn find() -> Result<Self, LlvmError> {
         let releases = (MIN_VERSION..MIN_VERSION + RELEASES_TRIED).map(|release| format!("-{release}"));
         let suffixes: Vec<String> = releases.chain([String::new()]).collect();
@@ -112,7 +113,15 @@ impl Llvm {
         let staged = env::current_exe().ok().map(|program| program.with_file_name("llvm-tools"));
         let rocm = env::var_os("ROCM_PATH").map_or(PathBuf::from("/opt/rocm"), PathBuf::from).join("llvm/bin");
         let path = env::var_os("PATH").unwrap_or_default();
-        home.into_iter().chain(staged).chain([rocm]).chain(env::split_paths(&path)).collect()
+        let installed = Self::user_installation().map(|prefix| prefix.join("bin"));
+        home.into_iter().chain(staged).chain(installed).chain([rocm]).chain(env::split_paths(&path)).collect()
+    }
+
+    /// The prefix that `waveport setup` fills.
+    pub fn user_installation() -> Option<PathBuf> {
+        let folder =
+            |variable| waveport_process::settings::value(variable).map(PathBuf::from).filter(|it| it.is_absolute());
+        Some(folder("XDG_DATA_HOME").or_else(|| Some(folder("HOME")?.join(".local/share")))?.join("waveport/llvm"))
     }
 
     /// Compiles the IR in `input` to a relocatable object in `output`.

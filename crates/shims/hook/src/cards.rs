@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, ErrorKind};
 
+use waveport::sources::default_xnack;
 use waveport_process::settings::text;
 use waveport_target::{Processor, TargetId, installed_targets};
 
@@ -39,8 +40,7 @@ fn overriding(node: usize) -> Option<Processor> {
     Processor::from_version(numbers.try_into().ok()?)
 }
 
-/// The driver decides when ROCr starts. Unless asked, it turns XNACK on only for APUs.
+/// The driver decides when ROCr starts.
 fn expected_xnack(gpu: Processor) -> Option<bool> {
-    (gpu.supports_xnack() && !gpu.may_default_to_xnack() && text("HSA_XNACK").is_none_or(|mode| mode != "1"))
-        .then_some(false)
+    default_xnack(gpu).filter(|_| text("HSA_XNACK").is_none_or(|mode| mode != "1"))
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, Weak};
 use anyhow::{Context, Result, anyhow, bail};
 use self_cell::self_cell;
 use waveport::pipeline::{CacheUse, Form, Method, ObjectMemo, Pipeline, Request, TranslationCache, describe_refusal};
+use waveport::store::StoredKernels;
 use waveport::{Engine, Error, Workers, short_name};
 use waveport_object::placeholder::{self, Patches};
 use waveport_object::{Catalog, CodeObject, Kernel, read_target};
@@ -14,7 +15,7 @@ use waveport_target::{Processor, TargetId};
 
 use crate::libraries::Library;
 use crate::traps::trap_code;
-use crate::{journal, lock};
+use crate::{journal, lock, stores};
 
 /// By the number in their placeholders.
 static LIVING: Mutex<BTreeMap<u32, Weak<Foreign>>> = Mutex::new(BTreeMap::new());
@@ -75,6 +76,8 @@ pub struct Foreign {
     source: OnceLock<Arc<Vec<u8>>>,
     /// Waits for the first launch.
     parse: OnceLock<Parse>,
+    /// What a port has translated of it.
+    stored: OnceLock<Option<StoredKernels>>,
 }
 
 impl Foreign {
@@ -83,8 +86,8 @@ impl Foreign {
         static NUMBERS: AtomicU32 = AtomicU32::new(0);
         let (number, from, size) = (NUMBERS.fetch_add(1, Ordering::Relaxed), read_target(object)?, object.len());
         let replaced = placeholder::make(object, to, number, |room| trap_code(to, room))?;
-        let (source, parse) = (OnceLock::new(), OnceLock::new());
-        let foreign = Arc::new(Self { from, to, objection, number, size, replaced, source, parse });
+        let (source, parse, stored) = Default::default();
+        let foreign = Arc::new(Self { from, to, objection, number, size, replaced, source, parse, stored });
         lock(&LIVING).insert(number, Arc::downgrade(&foreign));
         Ok(foreign)
     }
@@ -135,6 +138,12 @@ impl Foreign {
         let form = if lds == Lds::InMemory { Form::LdsInMemory } else { Form::SharingData };
         let engine = Engine::from_environment()?;
         let request = Request { form, ..Request::at_launch(catalog.object(), memo.clone(), kernel, self.to, engine) };
+        let stored = self.stored.get_or_init(|| stores::kernels(self.to, || request.hash()));
+        if let Some((bytes, method)) =
+            stored.as_ref().map(|stored| stored.get(&kernel.name, form)).transpose()?.flatten()
+        {
+            return Ok((bytes, Origin { method, cache_use: CacheUse::Hit(request.hash()) }));
+        }
         let translated = Pipeline::new(&WORKERS, &CACHE).run(&request).map_err(Error::from).map_err(|error| {
             let help = error.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
             anyhow!("cannot translate `{}` from {from} to {}\n  {error}{help}", short_name(&kernel.name), self.to)

@@ -7,7 +7,7 @@
 //! data. A kernel that cannot be translated correctly is *refused*, and is never run.
 
 mod cards;
-mod files;
+mod environment;
 mod foreign;
 #[macro_use]
 mod hip;
@@ -19,7 +19,7 @@ mod plan;
 mod policy;
 mod replacement;
 mod report;
-mod requests;
+mod stores;
 mod traps;
 
 use waveport_hsa::{contained, image, lock};

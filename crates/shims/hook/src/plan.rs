@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use waveport::pipeline::Route;
+use waveport::sources::{Requests, Wish, short_name};
 use waveport_container::Label;
 use waveport_target::{Processor, TargetId};
 
 use crate::foreign::Objection;
 use crate::libraries::{self, Library};
-use crate::policy::{Choice, Policy, Wish};
-use crate::{journal, report, requests};
+use crate::policy::{Choice, Policy};
+use crate::{journal, report};
 
 /// How a bundle reaches HIP.
 #[derive(Clone, Copy)]
@@ -65,6 +66,10 @@ fn treatment(policy: &Policy, gpu: Processor, labels: &[Label], usage: Use) -> R
         }
         Use::Module(_) => libraries::client(policy, gpu),
     };
+    let is_made_for_it = library.as_ref().is_some_and(|library| library.made_from(gpu).is_some());
+    if is_made_for_it && policy.presented_for(gpu).is_none() && available.iter().any(|it| it.processor == gpu) {
+        return journal::choice(gpu, Choice::Own).map(|()| Treatment::Own);
+    }
     let wish = policy.wish(gpu, || library.as_ref()?.wish(policy, gpu));
     let mut choice = policy.choose(gpu, &available, wish);
     // HIP compiles SPIR-V for the GPU itself.
@@ -120,8 +125,8 @@ fn disagreement(policy: &Policy, library: Arc<Library>, code: TargetId, gpu: Pro
         let reason = format!(
             "it is {code} code with waves of {ours}, but `{name}` has been shown {seen} with waves of {theirs}\n\
              help: {}={}={code} shows it {code}, and gives it only that code",
-            requests::VARIABLE,
-            crate::files::short_name(&library.name).escape_debug(),
+            Requests::VARIABLE,
+            short_name(&library.name).escape_debug(),
         );
         Objection { reason, asker: Some(library.clone()) }
     })

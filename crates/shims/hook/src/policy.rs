@@ -4,12 +4,12 @@ use std::env;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use waveport::pipeline::{Route, best_source, route};
+use waveport::pipeline::{Route, route};
+use waveport::sources::{Requests, Wish};
 use waveport_process::settings::{is_nonzero, is_on, text};
 use waveport_target::{Processor, TargetId, WaveSize};
 
-use crate::requests::Requests;
-use crate::{cards, report};
+use crate::{cards, report, stores};
 
 pub struct Policy {
     /// Each processor once.
@@ -28,20 +28,6 @@ pub struct Policy {
 pub struct Shown {
     pub target: TargetId,
     pub wave: WaveSize,
-}
-
-/// The processor whose code is wanted.
-#[derive(Clone, Copy)]
-pub struct Wish {
-    pub source: TargetId,
-    /// No other code is taken.
-    pub is_binding: bool,
-}
-
-impl Wish {
-    pub fn preferring(source: TargetId) -> Self {
-        Self { source, is_binding: false }
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,7 +98,11 @@ impl Policy {
         gpus.dedup();
         let targets = targets(&gpus).map_err(report::error).unwrap_or_default();
         let presented = presented(&targets).map_err(report::error).unwrap_or_default();
-        let requests = Requests::from_environment().map_err(report::error).unwrap_or_else(|()| report::exit_refused());
+        stores::add_hips();
+        let requests = text(Requests::VARIABLE).unwrap_or_else(stores::requested_sources);
+        let requests = Requests::parse(&requests, Requests::VARIABLE)
+            .map_err(report::error)
+            .unwrap_or_else(|()| report::exit_refused());
         Some(Self { gpus, cards, targets, presented, requests })
     }
 
@@ -146,25 +136,12 @@ impl Policy {
         presented.or_else(of_library)
     }
 
-    /// Where the code that is wished for is missing, the next best has its wave size.
     pub fn choose(&self, gpu: Processor, available: &[TargetId], wish: Option<Wish>) -> Choice {
         if !self.adapts_for(gpu) {
             return Choice::Own;
         }
         let card = self.with_features(gpu);
-        let best_of = |target, is_wanted: &dyn Fn(TargetId) -> bool| {
-            let usable = available.iter().copied().filter(|&it| is_wanted(it) && route(it, card).is_some());
-            best_source(target, &Vec::from_iter(usable))
-        };
-        let Wish { source: wished, is_binding } = wish.unwrap_or(Wish::preferring(card));
-        // The GPU's own features tell its processor's builds apart.
-        let wished = if wished.processor == gpu { card } else { wished };
-        let has_its_waves = |it: TargetId| it.processor.default_wave_size() == wished.processor.default_wave_size();
-        let source = best_of(wished, &|it| route(it, wished) == Some(Route::Native)).or_else(|| match is_binding {
-            true => best_of(card, &|it| it.processor == wished.processor),
-            false => best_of(card, &has_its_waves).or_else(|| best_source(card, available)),
-        });
-        match source.and_then(|source| Some((source, route(source, card)?))) {
+        match Wish::pick(wish, card, available) {
             Some((source, _)) if source.matches(&card) => Choice::Own,
             Some((source, route)) => Choice::Adapt(source, route),
             None => Choice::Withhold,

@@ -1,21 +1,19 @@
 //! Builds the offload bundle that a runtime gets in place of code that some GPU cannot run as it is.
 
 use std::borrow::Cow;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use waveport::pipeline::Route;
-use waveport_container::{Entry, Label, plain_bundle};
+use waveport::store::{self, Key};
+use waveport_container::{Bundle, Entry, Label, hip_bundle};
 use waveport_object::retag;
 use waveport_target::{Processor, TargetId};
 
 use crate::foreign::{Foreign, Objection};
 use crate::plan::{Plan, Treatment};
-use crate::report;
-
-/// HIP reads a bundle's table by taking this many bytes.
-const ALIGNMENT: usize = 4096;
-const HOST: (&str, &[u8]) = ("host-x86_64-unknown-linux--", &[]);
+use crate::{report, stores};
 
 /// Another processor's code, made ready for a GPU.
 pub struct Adapted {
@@ -35,6 +33,12 @@ impl Adapted {
         objection: Option<Objection>,
     ) -> Result<Self> {
         let adapt = || -> Result<_> {
+            if route == Route::Translate
+                && objection.is_none()
+                && let Some(object) = stores::object(gpu, source)?
+            {
+                return Ok(Self { object, foreign: None });
+            }
             let mut object = match route {
                 // Code for a generic target gets the GPU's name too, since older runtimes know no such target.
                 Route::Native | Route::Retag => retag(source, gpu)?,
@@ -50,7 +54,7 @@ impl Adapted {
 /// A bundle with one processor's code for each GPU.
 pub struct Replacement {
     /// HIP keeps pointers into it.
-    pub bundle: Vec<u8>,
+    pub bundle: Box<dyn Deref<Target = [u8]> + Send>,
     /// What its placeholders stand for, at most one for each GPU.
     pub foreign: Vec<Arc<Foreign>>,
     /// Why it has nothing for these GPUs.
@@ -60,7 +64,32 @@ pub struct Replacement {
 impl Replacement {
     /// One that has code for no GPU.
     pub fn empty() -> Self {
-        Self { bundle: plain_bundle(&[HOST], ALIGNMENT), foreign: Vec::new(), lacks: Vec::new() }
+        Self { bundle: Box::new(hip_bundle(&[])), foreign: Vec::new(), lacks: Vec::new() }
+    }
+
+    /// The stored translation of a whole code object, if it is all that the GPUs need. `key` names a target's object.
+    fn stored(plans: &[Plan], key: impl FnOnce(TargetId) -> Result<Option<Key>>) -> Result<Option<Self>> {
+        let [Plan { card, treatment: Treatment::Adapt { from, objection: None, .. } }] = plans else { return Ok(None) };
+        let key = if stores::serve(card.processor) { key(*from)? } else { None };
+        let bundle = key.map(|key| stores::whole(card.processor, key)).transpose()?.flatten();
+        Ok(bundle.map(|bundle| Self { bundle: Box::new(bundle), foreign: Vec::new(), lacks: Vec::new() }))
+    }
+
+    /// For a bundle in memory. A compressed one is not expanded if a store has its translation.
+    pub fn of_bundle(plans: Vec<Plan>, bundle: &Bundle<'_>, labels: &[Label]) -> Result<Option<Self>> {
+        let key = |from| {
+            let Some(label) = labels.iter().find(|label| label.target == Some(from)) else { return Ok(None) };
+            match store::alias_key(bundle, label) {
+                None => {
+                    Ok(bundle.open_unchecked(|it| it == label)?.first().map(|entry| store::object_key(&entry.bytes)))
+                }
+                alias => Ok(alias),
+            }
+        };
+        match Self::stored(&plans, key)? {
+            None => Self::of(plans, true, |wanted| Ok(bundle.open_unchecked(wanted)?)),
+            stored => Ok(stored),
+        }
     }
 
     /// `open` reads the entries that a filter wants. `None` if HIP can read those itself, and no GPU needs others.
@@ -101,9 +130,7 @@ impl Replacement {
                 foreign.extend(adapted.foreign);
             }
         }
-        let ids: Vec<String> = objects.iter().map(|(target, _)| format!("hipv4-{}", target.isa_name())).collect();
-        let devices = ids.iter().zip(&objects).map(|(id, (_, object))| (id.as_str(), &**object));
-        let bundle = plain_bundle(&Vec::from_iter([HOST].into_iter().chain(devices)), ALIGNMENT);
+        let bundle = Box::new(hip_bundle(&Vec::from_iter(objects.iter().map(|(target, object)| (*target, &**object)))));
         let lacks = plans.into_iter().filter_map(|plan| match plan.treatment {
             Treatment::Withhold(reason) => Some((plan.card.processor, reason?)),
             _ => None,

@@ -20,7 +20,7 @@ pub struct Proof {
 /// Fails with the first difference. It writes nothing.
 pub fn check(artifact: &Artifact, options: &Options) -> Result<Proof> {
     let mut report = Report::default();
-    let (prefixes, items) = artifact.scan(options, &mut report)?;
+    let (prefixes, items, _added) = artifact.scan(options, &mut report)?;
     let keeps = |arch: &str| options.keeps(arch);
     let packer = artifact.packer(&keeps, options.translation.as_ref());
     let binaries = packer.binaries(&items)?;
@@ -37,7 +37,9 @@ pub fn check(artifact: &Artifact, options: &Options) -> Result<Proof> {
     let files = files.filter_map(|item| part_of(item, options)).count();
     let mut proof = Proof { wrappers: 0, code_objects: 0, files, warnings: report.warnings };
     let parts = artifact.parts_present(options)?;
-    items.par_iter().try_for_each(|item| check_item(artifact, options, item, &parts))?;
+    let places = items.iter().filter_map(|it| Some(it.within(&artifact.part(&options.output, part_of(it, options)?))));
+    let places = places.collect();
+    items.par_iter().try_for_each(|item| check_item(artifact, options, item, &parts, &places))?;
     for binary in &binaries {
         proof.wrappers += check_host(binary, &binary.item.within(&generic))?;
         proof.code_objects += check_code(&packer, binary, &archives)?;

@@ -52,13 +52,20 @@ pub(super) fn open_archives<'a>(
     arches.iter().map(open).collect()
 }
 
-pub(super) fn check_item(artifact: &Artifact, options: &Options, item: &Item, parts: &BTreeSet<String>) -> Result<()> {
+/// `places` are those of all items. An added processor's part may hold a copy of its source's file.
+pub(super) fn check_item(
+    artifact: &Artifact,
+    options: &Options,
+    item: &Item,
+    parts: &BTreeSet<String>,
+    places: &BTreeSet<PathBuf>,
+) -> Result<()> {
     let Some(own) = part_of(item, options) else { return Ok(()) };
     let place = |part: &str| item.within(&artifact.part(&options.output, part));
     let copy = place(own);
     check_copy(item, &copy)?;
     let others = parts.iter().filter(|&part| part != own && !matches!(item.kind, Kind::Folder { .. }));
-    let second = others.map(|part| place(part)).find(|it| it.symlink_metadata().is_ok());
+    let second = others.map(|part| place(part)).find(|it| !places.contains(it) && it.symlink_metadata().is_ok());
     second.map_or(Ok(()), |second| Err(invalid(&second, format!("it belongs only at {}", copy.display()))))
 }
 

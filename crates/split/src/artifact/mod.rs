@@ -18,6 +18,7 @@ pub use check::{Proof, check};
 use rayon::prelude::*;
 pub use recombine::{Recombined, Shards, recombine};
 use stale::Stale;
+use tempfile::TempDir;
 use waveport_container::kpack::Compression;
 use waveport_target::TargetId;
 
@@ -49,7 +50,7 @@ pub struct Options {
 
 pub fn split(artifact: &Artifact, options: &Options) -> Result<Report> {
     let mut report = Report::default();
-    let (prefixes, items) = artifact.scan(options, &mut report)?;
+    let (prefixes, items, _added) = artifact.scan(options, &mut report)?;
     let keeps = |arch: &str| options.keeps(arch);
     let packer = artifact.packer(&keeps, options.translation.as_ref());
     let binaries = packer.binaries(&items)?;
@@ -96,10 +97,17 @@ impl Artifact {
         if artifacts.is_empty() { Err(invalid(parent, "it holds no artifact to split")) } else { Ok(artifacts) }
     }
 
-    fn scan(&self, options: &Options, report: &mut Report) -> Result<(Vec<String>, Vec<Item>)> {
+    /// The prefixes, their contents, and the folders that hold what a translation adds to those.
+    fn scan(&self, options: &Options, report: &mut Report) -> Result<(Vec<String>, Vec<Item>, Vec<TempDir>)> {
         let (prefixes, mut items) = self.list(&options.output, report)?;
         scan::classify(&mut items, &options.databases)?;
-        Ok((prefixes, items))
+        let mut added = Vec::new();
+        for (translation, prefix) in
+            options.translation.iter().flat_map(|it| prefixes.iter().map(move |prefix| (it, prefix)))
+        {
+            added.extend(translation.hook(&mut items, &self.folder.join(prefix), prefix, &self.name)?);
+        }
+        Ok((prefixes, items, added))
     }
 
     /// The prefixes that exist, and their contents. A file in nested prefixes belongs to the innermost.

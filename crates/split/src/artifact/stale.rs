@@ -109,7 +109,7 @@ fn outputs_of_siblings(artifact: &Artifact, options: &Options) -> Result<BTreeSe
     let mut paths = BTreeSet::new();
     for folder in &artifact.siblings {
         let sibling = Artifact::new(folder.clone(), artifact.name.clone());
-        let (_, items) = sibling.scan(options, &mut Report::default())?;
+        let (_, items, _added) = sibling.scan(options, &mut Report::default())?;
         let binaries = sibling.packer(&|_| true, options.translation.as_ref()).binaries(&items)?;
         paths.extend(outputs(&sibling, options, &items, &binaries));
     }

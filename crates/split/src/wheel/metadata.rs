@@ -26,13 +26,18 @@ pub(super) fn is_name(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.+!".contains(c))
 }
 
+/// The name of an unpacked wheel's folder of metadata.
+pub fn dist_info(root: &Path) -> Result<String> {
+    let names = fs::read_dir(root).at(root)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    match &Vec::from_iter(names.filter(|name| name.ends_with(".dist-info")))[..] {
+        [only] => Ok(only.clone()),
+        all => Err(invalid(root, format!("a wheel has one .dist-info folder, and this has {}", all.len()))),
+    }
+}
+
 impl Distribution {
     pub fn read(root: &Path) -> Result<Self> {
-        let names = fs::read_dir(root).at(root)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
-        let folders: Vec<_> = names.filter(|name| name.ends_with(".dist-info")).collect();
-        let [dist_info] = &folders[..] else {
-            return Err(invalid(root, format!("a wheel has one .dist-info folder, and this has {}", folders.len())));
-        };
+        let dist_info = &dist_info(root)?;
         let (metadata_path, wheel_path) = (root.join(dist_info).join("METADATA"), root.join(dist_info).join("WHEEL"));
         let metadata = read_text(&metadata_path)?;
         Ok(Self {
@@ -42,6 +47,11 @@ impl Distribution {
             dist_info: dist_info.clone(),
             metadata,
         })
+    }
+
+    /// What the names of its archives start with.
+    pub fn group(&self) -> String {
+        self.name.to_lowercase().replace('-', "_")
     }
 
     /// The file name, without `.whl`, of a package with this one's version and tags.

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use contents::{Contents, Member};
 use metadata::Distribution;
+pub use metadata::dist_info;
 use rayon::prelude::*;
 pub use unpack::unpack;
 use waveport_container::kpack::Compression;
@@ -59,7 +60,10 @@ pub fn split(input: &Path, options: &Options) -> Result<(Vec<PathBuf>, Report)> 
     };
     let distribution = Distribution::read(root).map_err(in_wheel)?;
     let parts = staging.path().join("parts");
-    let (wheels, mut report) = plan(root, &distribution, &overlay, options, &parts).map_err(in_wheel)?;
+    let mut items = scan(root, &overlay, &options.databases).map_err(in_wheel)?;
+    let hook = |it: &Translation| it.hook(&mut items, &root.join(&overlay), &overlay, &distribution.group());
+    let _added = options.translation.as_ref().map(hook).transpose().map_err(in_wheel)?;
+    let (wheels, mut report) = plan(root, &items, &distribution, &overlay, options, &parts).map_err(in_wheel)?;
 
     let ending = if options.unpacked { "" } else { ".whl" };
     let names: Vec<_> = wheels.iter().map(|wheel| format!("{}{ending}", wheel.stem)).collect();
@@ -84,6 +88,15 @@ pub fn split(input: &Path, options: &Options) -> Result<(Vec<PathBuf>, Report)> 
     Ok((names.iter().map(|name| options.output.join(name)).collect(), report))
 }
 
+/// Writes an unpacked wheel as a `.whl`, with a new `RECORD`.
+pub fn pack(folder: &Path, wheel: &Path) -> Result<()> {
+    let mut contents = Contents::new(String::new(), dist_info(folder)?);
+    for item in scan::list(folder, "", |_| true)?.into_iter().filter(|item| matches!(item.kind, Kind::Plain)) {
+        contents.members.insert(item.name()?, Member::File(item.source));
+    }
+    contents.write_zip(wheel)
+}
+
 impl Options {
     /// Returns the overlay root in its plain form.
     fn check(&self, input: &Path) -> Result<String> {
@@ -106,16 +119,16 @@ impl Options {
 /// Writes the archives and the host-only binaries under `parts`, and says what each wheel holds.
 fn plan(
     root: &Path,
+    items: &[Item],
     distribution: &Distribution,
     overlay: &str,
     options: &Options,
     parts: &Path,
 ) -> Result<(Vec<Contents>, Report)> {
-    let items = scan(root, overlay, &options.databases)?;
-    let group = distribution.name.to_lowercase().replace('-', "_");
+    let group = distribution.group();
     let (compression, translation) = (options.compression, options.translation.as_ref());
     let packer = Packer { group: &group, compression, names_prefixes: false, keeps: &|_| true, translation };
-    let binaries = packer.binaries(&items)?;
+    let binaries = packer.binaries(items)?;
     if binaries.is_empty() {
         return Err(invalid(&root.join(overlay), "it holds no library or program with GPU code"));
     }
@@ -130,7 +143,7 @@ fn plan(
         devices.entry(key.to_owned()).or_default().insert(name, Member::File(path.to_owned()));
     };
     archives.iter().for_each(|(arch, path)| add_to_device(arch::base(arch), archive(arch), path));
-    for item in &items {
+    for item in items {
         let name = Path::new(&item.prefix).join(item.name()?).to_string_lossy().replace('\\', "/");
         match &item.kind {
             Kind::Folder { .. } => {}

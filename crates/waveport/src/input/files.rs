@@ -49,19 +49,35 @@ fn in_folder(folder: &Path, shown: &Path) -> Result<Vec<InputFile>> {
         let entry = entry.map_err(io::Error::from).with_context(|| format!("cannot read {}", shown.display()))?;
         if entry.file_type().is_file() {
             let path = shown.join(entry.path().strip_prefix(folder)?);
-            let bytes = read(entry.path(), &path)?;
-            files.extend(aotriton::files(&path, &bytes)?.into_iter().flatten());
-            let has_no_code = matches!(
-                Container::parse(&bytes),
-                Err(Error::NotGpuCode | Error::HostOnly | Error::Split | Error::MalformedHost(_))
-            );
-            if bytes.starts_with(kpack::MAGIC) || !has_no_code {
-                files.push(InputFile::new(&path, bytes, None)?);
-            }
+            files.extend(own_code(&path, read(entry.path(), &path)?)?);
         }
     }
     ensure!(!files.is_empty(), "{}: not AMD GPU code: none of its files holds any", shown.display());
     Ok(files)
+}
+
+/// For a file that may be anything, and so may give none.
+pub fn if_code(path: &Path) -> Result<Vec<InputFile>> {
+    let bytes = read(path, path)?;
+    match Container::parse(&bytes) {
+        Err(Error::Split) => Ok(archives_of(path, &bytes).unwrap_or_default()),
+        _ => own_code(path, bytes),
+    }
+}
+
+fn own_code(path: &Path, bytes: Mmap) -> Result<Vec<InputFile>> {
+    if let Some(files) = aotriton::files(path, &bytes)? {
+        return Ok(files);
+    }
+    let has_no_code = matches!(
+        Container::parse(&bytes),
+        Err(Error::NotGpuCode | Error::HostOnly | Error::Split | Error::MalformedHost(_))
+    );
+    if has_no_code && !bytes.starts_with(kpack::MAGIC) {
+        Ok(Vec::new())
+    } else {
+        Ok(vec![InputFile::new(path, bytes, None)?])
+    }
 }
 
 fn archives_of(binary: &Path, bytes: &[u8]) -> Result<Vec<InputFile>> {

@@ -16,6 +16,7 @@ use waveport_object::CodeObject;
 use waveport_target::TargetId;
 
 use crate::error::Error;
+use crate::store;
 pub use file::LaunchSizes;
 use file::{Content, InputFile};
 
@@ -69,6 +70,12 @@ impl Input {
         let path = path.as_ref();
         let (files, is_folder_or_wheel) = files::at(path)?;
         Ok(Self { path: path.to_owned(), is_on_disk: true, files, is_folder_or_wheel })
+    }
+
+    /// For one file. `None` if it holds no GPU code, or is a split binary with no archive.
+    pub(crate) fn open_if_code(path: &Path) -> Result<Option<Self>> {
+        let files = files::if_code(path)?;
+        Ok((!files.is_empty()).then(|| Self { path: path.into(), is_on_disk: true, files, is_folder_or_wheel: false }))
     }
 
     /// The contents of a file. `name` stands for its path in messages, and in the names of outputs.
@@ -142,7 +149,7 @@ impl Input {
         })
     }
 
-    fn all_bundles(&self, wanted: Option<TargetId>) -> Result<Vec<SelectedBundle<'_>>> {
+    pub(crate) fn all_bundles(&self, wanted: Option<TargetId>) -> Result<Vec<SelectedBundle<'_>>> {
         let mut bundles = Vec::new();
         for file in &self.files {
             for kind in bundles_of(file)? {
@@ -176,7 +183,23 @@ fn is_wanted(label: &Label, wanted: Option<TargetId>) -> bool {
 
 impl<'a> SelectedBundle<'a> {
     pub fn open(&self) -> Result<Vec<Object<'a>>> {
-        let is_wanted = |label: &Label| is_wanted(label, self.wanted);
+        self.open_if(|label| is_wanted(label, self.wanted))
+    }
+
+    pub fn open_entry(&self, label: &Label) -> Result<Object<'a>> {
+        self.open_if(|other| other == label)?.pop().with_context(|| format!("{} has changed", self.name()))
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.kind, BundleKind::Bundle(bundle) if bundle.is_compressed())
+    }
+
+    /// The second name of an entry's translation in a store, if it has one.
+    pub fn alias_key(&self, label: &Label) -> Option<store::Key> {
+        if let BundleKind::Bundle(bundle) = &self.kind { store::alias_key(bundle, label) } else { None }
+    }
+
+    fn open_if(&self, is_wanted: impl Fn(&Label) -> bool) -> Result<Vec<Object<'a>>> {
         let entries = match self.kind {
             BundleKind::CodeObject(bundle) | BundleKind::Bundle(bundle) => {
                 bundle.open(is_wanted).with_context(|| self.name())?

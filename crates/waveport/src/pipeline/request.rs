@@ -66,9 +66,14 @@ impl<'a> Request<'a> {
         Self { object, memo, kernels, target: gpu.into(), engine, form, always_interleave: false, check }
     }
 
+    /// Whether a refusal of this kernel may only mean that the LDS which its translation needs for itself does not fit.
+    pub fn may_crowd_lds(kernel: &Kernel, gpu: Processor) -> bool {
+        kernel.lds_size > gpu.max_lds_bytes() / 2
+    }
+
     /// The hash of the code object.
     pub fn hash(&self) -> Key {
-        *self.memo.hash.get_or_init(|| Key::of([self.object.bytes()]))
+        *self.memo.hash.get_or_init(|| crate::store::object_key(self.object.bytes()))
     }
 
     /// Whether every kernel goes to LLVM, without the transcoder being asked.

@@ -43,8 +43,13 @@ wrappers! {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __hipRegisterFunction(
+export!(register as __hipRegisterFunction(
+    module: Pointer, stub: Pointer, symbol: Pointer, name: *const c_char, threads: c_uint, thread: Pointer,
+    block: Pointer, block_size: Pointer, grid_size: Pointer, wave_size: Pointer
+) -> ());
+
+#[expect(clippy::too_many_arguments, reason = "they are HIP's")]
+unsafe fn register(
     module: Pointer,
     stub: Pointer,
     symbol: Pointer,

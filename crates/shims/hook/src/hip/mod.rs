@@ -11,8 +11,25 @@ macro_rules! real {
     }};
 }
 
+/// Exports a function that has a signature of its own under both of its names.
+macro_rules! export {
+    ($function:ident as $name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $kind),*) -> $result {
+            #[unsafe(export_name = concat!("waveport_", stringify!($name)))]
+            unsafe extern "C" fn alias($($argument: $kind),*) -> $result {
+                // SAFETY: the caller's own arguments.
+                unsafe { $function($($argument),*) }
+            }
+            // SAFETY: the same.
+            unsafe { alias($($argument),*) }
+        }
+    };
+}
+
 /// Exports functions in place of HIP's, and lists them in `WRAPPERS`. In each body, the name between the bars is a
-/// function with the same parameters that calls HIP's own.
+/// function with the same parameters that calls HIP's own. Each is also exported as `waveport_NAME`, which a split
+/// library imports because HIP may come first in its scope.
 macro_rules! wrappers {
     ($($($name:ident),+: $parameters:tt => |$real:ident| $body:block)*) => {
         pub const WRAPPERS: $crate::hip::symbols::Wrappers = &[$($((stringify!($name), $name as _)),+),*];
@@ -21,14 +38,21 @@ macro_rules! wrappers {
     (@define $name:ident($($argument:ident: $kind:ty),*) $real:ident $body:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> $crate::hip::Status {
+            // SAFETY: the caller's own arguments.
+            return unsafe { alias($($argument),*) };
+
+            #[unsafe(export_name = concat!("waveport_", stringify!($name)))]
+            unsafe extern "C" fn alias($($argument: $kind),*) -> $crate::hip::Status {
+                // SAFETY: each body passes on the caller's own arguments, and reads only what HIP has accepted or written.
+                unsafe { $body }
+            }
+
             #[allow(clippy::too_many_arguments)]
             unsafe fn $real($($argument: $kind),*) -> $crate::hip::Status {
                 // SAFETY: the arguments are as HIP requires.
                 unsafe { real!($name($($argument: $kind),*) -> $crate::hip::Status) }
                     .unwrap_or($crate::hip::NOT_INITIALIZED)
             }
-            // SAFETY: each body passes on the caller's own arguments, and reads only what HIP has accepted or written.
-            unsafe { $body }
         }
     };
 }

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
 use anyhow::Result;
+use waveport::split::map;
 use waveport_container::Container;
 
 use super::{NOT_INITIALIZED, Pointer, SUCCESS, Status, device, held, split, translated};
@@ -42,7 +43,7 @@ fn replace(image: &[u8], usage: impl FnOnce() -> Use) -> Option<Replacement> {
         let container = Container::parse(image).ok();
         let bundle = container.as_ref().and_then(|container| container.bundles().first());
         let Some((bundle, Ok(labels))) = bundle.map(|bundle| (bundle, bundle.labels())) else { return Ok(None) };
-        Replacement::of(Plan::all(policy, &labels, usage())?, true, |wanted| Ok(bundle.open_unchecked(wanted)?))
+        Replacement::of_bundle(Plan::all(policy, &labels, usage())?, bundle, &labels)
     })
 }
 
@@ -55,7 +56,7 @@ fn replace_module(image: &[u8]) -> Option<Replacement> {
 unsafe fn replace_file(path: *const c_char) -> Option<Replacement> {
     // SAFETY: as the caller promises.
     let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?;
-    replace_module(&crate::files::map(OsStr::from_bytes(path.to_bytes()).as_ref()).ok()?)
+    replace_module(&map(OsStr::from_bytes(path.to_bytes()).as_ref()).ok()?)
 }
 
 /// Has `load` give HIP the bundle, which is then held until it is unloaded.
@@ -126,8 +127,10 @@ wrappers! {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __hipRegisterFatBinary(original: *const Wrapper) -> Pointer {
+export!(register as __hipRegisterFatBinary(original: *const Wrapper) -> Pointer);
+export!(unregister as __hipUnregisterFatBinary(handle: Pointer) -> ());
+
+unsafe fn register(original: *const Wrapper) -> Pointer {
     // SAFETY: the compiler passes its wrapper. HIP keeps only the pointer to the bundle, which is held.
     unsafe {
         let replacement = match *original {
@@ -147,8 +150,7 @@ unsafe extern "C" fn __hipRegisterFatBinary(original: *const Wrapper) -> Pointer
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __hipUnregisterFatBinary(handle: Pointer) {
+unsafe fn unregister(handle: Pointer) {
     let _held = held::remove(handle);
     // SAFETY: the caller's own argument.
     unsafe { real!(__hipUnregisterFatBinary(handle: Pointer) -> ()) };

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use memmap2::Mmap;
+use waveport::split::map;
 use waveport_container::kpack::{Loader, Marker, Settings, mapped_file};
 use waveport_container::{Entry, Label};
 
 use super::symbols;
-use crate::files::map;
 use crate::libraries::Library;
 use crate::plan::{Plan, Use};
 use crate::policy::Policy;

@@ -4,8 +4,9 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 
-/// How the names of the runtimes' files start.
-pub const HIP: &str = "libamdhip64";
+pub use waveport::sources::HIP;
+
+/// How the name of ROCr's file starts.
 pub const ROCR: &str = "libhsa-runtime64";
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
@@ -25,7 +26,10 @@ pub fn real_dlsym() -> Dlsym {
     static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
     // SAFETY: every glibc for this architecture has the function in this version.
     unsafe {
-        let find = || libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+        let within = |scope| libc::dlvsym(scope, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr());
+        // Unless this library is preloaded, the C library may come before it.
+        let find =
+            || Some(within(libc::RTLD_NEXT)).filter(|it| !it.is_null()).unwrap_or_else(|| within(libc::RTLD_DEFAULT));
         mem::transmute::<*mut c_void, Dlsym>(remembered(&ADDRESS, find))
     }
 }

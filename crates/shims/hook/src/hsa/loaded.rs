@@ -7,6 +7,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
+use waveport::pipeline::Request;
 use waveport_object::link::{IMAGE_SYMBOL, LDS_POOL_SYMBOL, image_start};
 use waveport_object::{CodeObject, Kernel};
 
@@ -101,8 +102,7 @@ impl Loaded {
                 origin,
             ))
         };
-        // The LDS that a translation needs for itself may be what does not fit.
-        let is_crowded = lds == Lds::OnChip && kernel.lds_size > gpu.max_lds_bytes() / 2;
+        let is_crowded = lds == Lds::OnChip && Request::may_crowd_lds(kernel, gpu);
         let outcome = match attempt(lds) {
             Err(error) if is_crowded => attempt(Lds::InMemory).map_err(|_| error),
             outcome => outcome,

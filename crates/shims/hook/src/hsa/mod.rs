@@ -29,7 +29,7 @@ pub use senders::catching_refusals;
 use waveport_hsa::{api, readers};
 
 use crate::policy::{self, Policy};
-use crate::{contained, report};
+use crate::{contained, environment, report};
 
 static IS_STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -52,8 +52,7 @@ static ON_PRELOAD: extern "C" fn() = lift_tool_gate;
 /// A ROCr that was built with rocprofiler-register starts no tools without this.
 extern "C" fn lift_tool_gate() {
     if !policy::is_disabled() {
-        // SAFETY: a preloaded library is initialised before the program has a second thread.
-        unsafe { libc::setenv(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS".as_ptr(), c"1".as_ptr(), 1) };
+        environment::set(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS=1");
     }
 }
 

@@ -20,7 +20,8 @@ pub fn client(policy: &Policy, gpu: Processor) -> Option<Arc<Library>> {
         if caller.contents.is_runtime || client.as_ref().is_some_and(|client| Arc::ptr_eq(client, &caller)) {
             return true;
         }
-        let links = |client: &Library| caller.contents.needed.iter().any(|name| is_named(client.name.as_ref(), name));
+        let links =
+            |client: &Library| caller.contents.linking.needed.iter().any(|name| is_named(client.name.as_ref(), name));
         if client.as_deref().is_some_and(|client| client.is_program || !links(client)) {
             return false;
         }

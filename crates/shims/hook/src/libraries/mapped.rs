@@ -29,6 +29,11 @@ impl Mapped {
         Self::find(&|path, _| is_named(path, name))
     }
 
+    /// The first whose file name starts like this.
+    pub fn starting(start: &str) -> Option<Self> {
+        Self::find(&|path, _| path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes())))
+    }
+
     /// Unlike `path`, it is absolute and has no links.
     pub fn file(&self) -> Option<PathBuf> {
         mapped_file(self.start).map(|(path, _)| OsString::from_vec(path).into())

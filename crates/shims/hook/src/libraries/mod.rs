@@ -4,24 +4,20 @@
 //! processor. So the choice is made once, from all the code and data files that the library has.
 
 mod callers;
-mod contents;
 mod mapped;
-mod tensile;
-mod xla;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use callers::client;
-use contents::Contents;
-use mapped::Mapped;
-use waveport::pipeline::{Route, best_source, route};
+pub use mapped::Mapped;
+use waveport::pipeline::route;
+use waveport::sources::{Contents, Offer, Wish, runs_on, tensile};
 use waveport_target::{Processor, TargetId};
 
-use crate::files::short_name;
-use crate::lock;
-use crate::policy::{Policy, Shown, Wish};
+use crate::policy::{Policy, Shown};
+use crate::{lock, stores};
 
 static KNOWN: Mutex<BTreeMap<Mapped, Arc<Library>>> = Mutex::new(BTreeMap::new());
 
@@ -52,10 +48,17 @@ impl Library {
         let file = mapped.file().unwrap_or_else(|| mapped.path.clone());
         let is_program = mapped.path.as_os_str().is_empty();
         let named = if is_program { &file } else { &mapped.path };
+        // Native code wins unless another source is asked for, so a library that has some is not read to its end.
+        let is_native = |targets: &[TargetId]| {
+            let has_code = |&gpu| targets.iter().any(|&it| runs_on(it, policy.with_features(gpu)));
+            policy.requests.for_all.is_none() && policy.gpus.iter().all(has_code)
+        };
+        let contents = Contents::read(&file, is_native).unwrap_or_default();
+        stores::add(named, &contents.linking);
         let library = Self {
             name: named.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             is_program,
-            contents: Contents::read(policy, &file).unwrap_or_default(),
+            contents,
             data: if is_program { Vec::new() } else { tensile::processors(&mapped.path, &file) },
             other_bundles: OnceLock::new(),
             wishes: Mutex::default(),
@@ -110,9 +113,13 @@ impl Library {
     }
 
     fn source(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
-        let (card, offered) = (policy.with_features(gpu), self.offered());
+        if let Some(source) = self.made_from(gpu) {
+            return Some(source);
+        }
+        let (card, processors) = (policy.with_features(gpu), self.contents.accepted.as_ref().unwrap_or(&self.data));
+        let offer = Offer { bundles: self.bundles().map(|targets| &targets[..]).collect(), processors };
         let requested = policy.requests.for_all.filter(|&source| route(source, card).is_some());
-        if offered.is_empty() {
+        if offer.is_empty() {
             return match self.contents {
                 Contents { compiles: true, .. } => requested.or(Some(card)),
                 _ if self.is_program => self.source_of_linked(policy, gpu, users),
@@ -122,17 +129,12 @@ impl Library {
         // Its kernels get their launch sizes from the other library's view of the device.
         let entwined = self.linked(policy, &self.contents.entwined);
         let followed = entwined.iter().filter_map(|library| Some(library.wish_within(policy, gpu, users)?.source));
-        let offered_for = |wanted| best_source(wanted, &offered).filter(|&it| runs_on(it, wanted));
-        followed.chain(requested).find_map(offered_for).or_else(|| {
-            let best = best_source(card, &offered)?;
-            if route(best, card) != Some(Route::Translate) {
-                return Some(best);
-            }
-            // Once kernels are translated anyway, it matters more that every bundle has the source.
-            let is_in_all =
-                |&source: &TargetId| self.bundles().all(|bundle| bundle.iter().any(|&it| runs_on(it, source)));
-            best_source(card, &Vec::from_iter(offered.iter().copied().filter(is_in_all))).or(Some(best))
-        })
+        offer.choose(card, followed.chain(requested))
+    }
+
+    /// The source from which a split has made its code for this GPU, if one has.
+    pub fn made_from(&self, gpu: Processor) -> Option<TargetId> {
+        stores::made_from(gpu, &self.name).filter(|_| self.contents.linking.loads_hook())
     }
 
     /// The targets of each fat binary. Those of a library without kernels assume nothing of its host code.
@@ -144,27 +146,10 @@ impl Library {
             .filter(|_| !self.contents.lacks_kernels)
     }
 
-    /// The sources that its fat binaries have in common with its data files, or with what its host code accepts.
-    fn offered(&self) -> Vec<TargetId> {
-        let mut code = Vec::new();
-        for target in self.bundles().flatten() {
-            if !code.contains(target) {
-                code.push(*target);
-            }
-        }
-        let with_code = |&processor: &Processor| match &code[..] {
-            [] => vec![processor.into()],
-            _ => Vec::from_iter(
-                code.iter().filter(|&&it| runs_on(it, processor.into())).map(|&it| TargetId { processor, ..it }),
-            ),
-        };
-        let both: Vec<_> = self.contents.accepted.as_ref().unwrap_or(&self.data).iter().flat_map(with_code).collect();
-        if both.is_empty() { code } else { both }
-    }
-
     /// A program without kernels takes the source of the libraries that it links, if they agree.
     fn source_of_linked(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
-        let (mut pending, mut seen, mut sources) = (self.linked(policy, &self.contents.needed), Vec::new(), Vec::new());
+        let (mut pending, mut seen, mut sources) =
+            (self.linked(policy, &self.contents.linking.needed), Vec::new(), Vec::new());
         while let Some(library) = pending.pop() {
             if library.contents.is_runtime || seen.contains(&library.name) {
                 continue;
@@ -172,7 +157,7 @@ impl Library {
             seen.push(library.name.clone());
             match library.wish_within(policy, gpu, users) {
                 Some(wish) => sources.push(wish.source),
-                None => pending.extend(library.linked(policy, &library.contents.needed)),
+                None => pending.extend(library.linked(policy, &library.contents.linking.needed)),
             }
         }
         sources.pop().filter(|last| sources.iter().all(|source| source.processor == last.processor))
@@ -181,13 +166,4 @@ impl Library {
     fn linked(&self, policy: &Policy, names: &[String]) -> Vec<Arc<Self>> {
         names.iter().filter_map(|name| Some(Self::of(policy, Mapped::named(name)?))).collect()
     }
-}
-
-fn runs_on(code: TargetId, processor: TargetId) -> bool {
-    route(code, processor) == Some(Route::Native)
-}
-
-/// The same, without the hash that a wheel's copy has after a dash.
-fn project_name(file_name: &str) -> &str {
-    short_name(file_name).split('-').next().unwrap_or_default()
 }

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use memchr::memmem;
-use object::read::elf::{Dyn, ElfFile64};
-use object::{LittleEndian as LE, Object, ObjectSymbol, elf};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian as LE, Object, ObjectSymbol};
 use waveport_container::Container;
+use waveport_split::map;
 use waveport_target::{Processor, TargetId};
 
-use super::{project_name, runs_on, xla};
-use crate::files::map;
-use crate::policy::Policy;
+use super::{Linking, project_name, xla};
 
 /// One of these is defined by HIP, by its compiler, and by any library that wraps them.
 const RUNTIME_FUNCTIONS: [&[u8]; 3] = [b"hipGetDevicePropertiesR0600", b"hipModuleLoadData", b"hiprtcCompileProgram"];
@@ -19,7 +18,7 @@ const COMPILERS: [&str; 2] = ["libhiprtc", "libamd_comgr"];
 
 #[derive(Default)]
 pub struct Contents {
-    /// The targets of each fat binary, up to the first that has code for every GPU.
+    /// The targets of each fat binary, up to the first that the reader finds enough.
     pub bundles: Vec<Vec<TargetId>>,
     /// The only processors that its host code accepts, if it has such a list.
     pub accepted: Option<Vec<Processor>>,
@@ -29,14 +28,14 @@ pub struct Contents {
     pub compiles: bool,
     /// It only acts for its callers.
     pub is_runtime: bool,
-    /// The libraries that it links.
-    pub needed: Vec<String>,
-    /// Those of them whose internal functions it calls, as rocSOLVER calls `rocblas_internal_get_device_prop`.
+    pub linking: Linking,
+    /// The linked libraries whose internal functions it calls, as rocSOLVER calls `rocblas_internal_get_device_prop`.
     pub entwined: Vec<String>,
 }
 
 impl Contents {
-    pub fn read(policy: &Policy, path: &Path) -> Result<Self> {
+    /// `is_enough` may end the list of bundles, each of which takes some time to read.
+    pub fn read(path: &Path, is_enough: impl Fn(&[TargetId]) -> bool) -> Result<Self> {
         let bytes = map(path)?;
         let file = ElfFile64::<LE>::parse(&*bytes)?;
         let (mut imports, mut is_runtime, mut is_xla) = (Vec::new(), false, false);
@@ -50,7 +49,8 @@ impl Contents {
             }
         }
         ensure!(!imports.is_empty(), "its section headers are stripped");
-        let needed = needed(&file)?;
+        let linking = Linking::read(&bytes)?.unwrap_or_default();
+        let needed = &linking.needed;
         let calls_internals = |library: &&String| {
             let prefix = format!("{}_internal_", project_name(library));
             imports.iter().any(|name| memmem::find(name, prefix.as_bytes()).is_some())
@@ -58,34 +58,25 @@ impl Contents {
         let imports_function = |name: &str| imports.contains(&name.as_bytes());
         let lacks_kernels = !imports_function("__hipRegisterFunction");
         Ok(Self {
-            bundles: if lacks_kernels { Vec::new() } else { bundles(policy, &bytes) },
+            bundles: if lacks_kernels { Vec::new() } else { bundles(&bytes, is_enough) },
             accepted: is_xla.then(|| xla::processors(&file)).flatten(),
             lacks_kernels,
             compiles: imports_function("hiprtcCompileProgram")
                 || needed.iter().any(|library| COMPILERS.iter().any(|compiler| library.starts_with(compiler))),
             is_runtime,
             entwined: needed.iter().filter(calls_internals).cloned().collect(),
-            needed,
+            linking,
         })
     }
 }
 
-fn needed(file: &ElfFile64<'_, LE>) -> Result<Vec<String>> {
-    let sections = file.elf_section_table();
-    let Some((entries, link)) = sections.dynamic(LE, file.data())? else { return Ok(Vec::new()) };
-    let strings = sections.strings(LE, file.data(), link)?;
-    let needs = entries.iter().filter(|entry| entry.tag32(LE) == Some(elf::DT_NEEDED));
-    needs.map(|entry| Ok(String::from_utf8_lossy(entry.string(LE, strings)?).into_owned())).collect()
-}
-
-/// Native code wins unless another source is asked for, so a library that has some is not read to its end.
-fn bundles(policy: &Policy, bytes: &[u8]) -> Vec<Vec<TargetId>> {
+fn bundles(bytes: &[u8], is_enough: impl Fn(&[TargetId]) -> bool) -> Vec<Vec<TargetId>> {
     let (mut all, container) = (Vec::new(), Container::parse(bytes));
     for bundle in container.iter().flat_map(Container::bundles) {
         let targets: Vec<_> = bundle.labels().into_iter().flatten().filter_map(|label| label.target).collect();
-        let is_native = policy.gpus.iter().all(|&gpu| targets.iter().any(|&it| runs_on(it, policy.with_features(gpu))));
+        let is_last = is_enough(&targets);
         all.extend((!targets.is_empty()).then_some(targets));
-        if is_native && policy.requests.for_all.is_none() {
+        if is_last {
             break;
         }
     }

@@ -1,12 +1,9 @@
 //! Parses the source processors that the user has asked for, as in `WAVEPORT_SOURCE=gfx90a,rocblas=gfx942`.
 
 use anyhow::{Context, Result};
-use waveport_process::settings::text;
 use waveport_target::TargetId;
 
-use crate::files::short_name;
-
-pub const VARIABLE: &str = "WAVEPORT_SOURCE";
+use super::short_name;
 
 #[derive(Default)]
 pub struct Requests {
@@ -16,11 +13,14 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub fn from_environment() -> Result<Self> {
+    pub const VARIABLE: &str = "WAVEPORT_SOURCE";
+
+    /// `origin` names the list in messages.
+    pub fn parse(list: &str, origin: &str) -> Result<Self> {
         let mut requests = Self::default();
-        for item in text(VARIABLE).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
             let parse =
-                |target: &str| target.parse().with_context(|| format!("{VARIABLE} has `{}`", item.escape_debug()));
+                |target: &str| target.parse().with_context(|| format!("{origin} has `{}`", item.escape_debug()));
             match item.split_once('=') {
                 Some((library, target)) => requests.by_library.push((library.into(), parse(target)?)),
                 None => requests.for_all = Some(parse(item)?),
