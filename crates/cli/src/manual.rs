@@ -13,7 +13,7 @@ use crate::output;
 const EXAMPLES: &str = include_str!("examples.txt");
 
 /// The main help shows an example of each.
-const FIRST_COMMANDS: [&str; 4] = ["inspect", "translate", "verify", "run"];
+const FIRST_COMMANDS: [&str; 5] = ["port", "inspect", "translate", "verify", "run"];
 
 #[derive(clap::Args)]
 pub struct Completions {

@@ -39,6 +39,9 @@ pub struct Args {
     /// Only print the plan, with its size
     #[arg(long)]
     dry_run: bool,
+    /// Compare every transcoded kernel with its source, and not only a sample
+    #[arg(long, conflicts_with = "no_verify")]
+    compare_all: bool,
     #[command(flatten)]
     check: Check,
     /// Neither use nor fill the cache of translations
@@ -59,7 +62,8 @@ pub fn run(args: Args) -> Result<()> {
         sources: args.from.join(","),
         only: args.only_used.as_deref().map(used_kernels).transpose()?,
         engine: args.choice.get()?,
-        check: args.check.is_on(),
+        check: args.check.is_on() || args.compare_all,
+        compares_all: args.compare_all,
         use_cache: !args.no_cache,
         keep_going: args.keep_going,
         dry_run: args.dry_run,

@@ -24,9 +24,7 @@ impl Mentions {
         let file = ElfFile64::<LE>::parse(bytes).ok();
         let data = file.as_ref().and_then(|file| file.section_by_name(".rodata")?.data().ok()).unwrap_or_default();
         let with = |part: &str| {
-            BTreeSet::from_iter(
-                memmem::find_iter(data, part).filter_map(|at| path_around(data, at)).map(String::from),
-            )
+            BTreeSet::from_iter(memmem::find_iter(data, part).filter_map(|at| path_around(data, at)).map(String::from))
         };
         let mut mentions = Self { libraries: with(".so"), folders: with(&format!("/{project}")), ..Self::default() };
         mentions

@@ -119,9 +119,9 @@ impl Llvm {
 
     /// The prefix that `waveport setup` fills.
     pub fn user_installation() -> Option<PathBuf> {
-        let folder =
+        let path =
             |variable| waveport_process::settings::value(variable).map(PathBuf::from).filter(|it| it.is_absolute());
-        Some(folder("XDG_DATA_HOME").or_else(|| Some(folder("HOME")?.join(".local/share")))?.join("waveport/llvm"))
+        Some(path("XDG_DATA_HOME").or_else(|| Some(path("HOME")?.join(".local/share")))?.join("waveport/llvm"))
     }
 
     /// Compiles the IR in `input` to a relocatable object in `output`.

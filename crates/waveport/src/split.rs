@@ -55,7 +55,8 @@ impl Translator for WholeObjects {
     fn hook(&self, folder: &Path, package: &str, targets: &[TargetId]) -> Result<Option<Hooked>, Problem> {
         let gpus = targets.iter().copied().filter(|target| !target.processor.is_generic()).collect();
         let defaults = port::Options::new(gpus, PathBuf::new(), PathBuf::new());
-        let options = port::Options { engine: self.engine, check: self.check, use_cache: false, ..defaults };
+        let options =
+            port::Options { engine: self.engine, check: self.check, compares_all: true, use_cache: false, ..defaults };
         if options.targets.is_empty() {
             return Ok(None);
         }

@@ -7,6 +7,7 @@ mod hook;
 mod measure;
 mod output;
 mod page;
+mod port;
 mod rewrite;
 mod split;
 mod transcode;
@@ -30,8 +31,9 @@ const KERNELS: &str = concat!(include_str!("../../../crates/testkit/src/prelude.
 type Rows = fn(&Bench) -> Result<()>;
 
 /// Each group of rows, and whether it is quick.
-const GROUPS: [(&str, bool, Rows); 16] = [
+const GROUPS: [(&str, bool, Rows); 17] = [
     ("transcode", true, Bench::transcoder),
+    ("port", false, Bench::port),
     ("output", true, Bench::translated_kernels),
     ("triton", true, Bench::triton_kernels),
     ("translate", true, Bench::cold_translation),

@@ -16,7 +16,7 @@ const HEADER: &str = "| What | waveport | Peer | Ratio | Goal |\n|---|---|---|--
 const GOALS: [(&str, f64); 18] = [
     ("Instructions executed, gfx1250", 1.6),
     ("Instructions executed", 1.3),
-    ("Translated f16 GEMM", 3.0),
+    ("Translated f16 GEMM", 1.5),
     ("Translated causal attention", 3.0),
     ("outside LLVM", 0.15),
     ("the default check", 1.3),

@@ -2,6 +2,8 @@
 
 use super::listing::{Listed, Test, numbers};
 use super::pair::Pair;
+use super::ported::Software;
+use super::programs::GENERATOR;
 use super::records::{self, Admits, Blas, Format};
 use super::root::{Rocm, Workplace};
 
@@ -34,11 +36,23 @@ pub struct Suite {
     lacks: &'static str,
     pairs: &'static str,
     pub tests: Tests,
+    /// What is ported, if the tests run on a ported copy.
+    pub ported: Option<Software>,
 }
 
 impl Suite {
     const fn new(id: &'static str, title: &'static str, package: &'static str, tests: Tests) -> Self {
-        Self { id, title, rocm: Rocm::Seven, packages: package, versioned_by: package, lacks: "", pairs: PAIRS, tests }
+        Self {
+            id,
+            title,
+            rocm: Rocm::Seven,
+            packages: package,
+            versioned_by: package,
+            lacks: "",
+            pairs: PAIRS,
+            tests,
+            ported: None,
+        }
     }
 
     const fn rocblas(id: &'static str, title: &'static str, admits: Admits) -> Self {
@@ -66,6 +80,10 @@ impl Suite {
         Self { pairs, ..self }
     }
 
+    const fn porting(self, software: Software, pairs: &'static str) -> Self {
+        Self { ported: Some(software), pairs, ..self }
+    }
+
     pub fn install(&self, workplace: &Workplace) -> anyhow::Result<()> {
         workplace.install_debian(self.rocm, self.id, self.packages)?;
         match self.tests {
@@ -83,7 +101,9 @@ impl Suite {
 
     pub fn has_code_for(&self, pair: &Pair) -> bool {
         let is_fixed = matches!(self.tests, Tests::Recipe(_)) && !Pair::list(self.pairs).contains(pair);
-        !is_fixed && !self.lacks.split(' ').any(|name| pair.source.as_deref() == Some(name))
+        pair.is_ported == self.ported.is_some()
+            && !is_fixed
+            && !self.lacks.split(' ').any(|name| pair.source.as_deref() == Some(name))
     }
 }
 
@@ -122,6 +142,23 @@ pub const SUITES: &[Suite] = &[
     Suite::python("cupy-recipe", "CuPy, recipe", "cupy-rocm-7-0", Tests::Recipe("with_cupy.py")).on("auto:gfx1151"),
     Suite::python("jax-recipe", "JAX, recipe", "jax", Tests::Recipe("with_jax.py")).on("gfx942:gfx1201"),
     Suite::python("triton-recipe", "Triton, recipe", "triton", Tests::Recipe("with_triton.py")).on("gfx942:gfx1030"),
+    Suite::rocblas("rocblas-ported", "rocBLAS", |record| {
+        [Blas::Gemm, Blas::Level(1), Blas::Level(2), Blas::Level(3)]
+            .into_iter()
+            .find_map(|it| records::rocblas(record, it))
+    })
+    .porting(Software::Program(records::ROCBLAS.program), "port:gfx1031 port:gfx90c port:gfx1150 port:gfx950"),
+    Suite::new(
+        "hipblaslt-ported",
+        "hipBLASLt",
+        "libhipblaslt1-tests",
+        Tests::Records(&records::HIPBLASLT, records::hipblaslt),
+    )
+    .porting(Software::Program(records::HIPBLASLT.program), "port:gfx1030"),
+    Suite::llama("llama-ported", "llama.cpp, text", Tests::Generation)
+        .porting(Software::Program(GENERATOR), "port:gfx1151 port:gfx1201"),
+    Suite::python("cupy-ported", "CuPy", "cupy-rocm-7-0", Tests::Python("cupy_cases.py"))
+        .porting(Software::Wheel("cupy-rocm-7-0"), "port:gfx1010"),
 ];
 
 /// A test's name without the number of its parameters.

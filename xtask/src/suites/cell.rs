@@ -1,6 +1,7 @@
 //! One suite on one pair: starts processes with fresh samples until the time is spent.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::catalogue::{Suite, Tests};
 use super::pair::Pair;
+use super::ported::PortedCopy;
 use super::session::{Platform, Processes, Session};
 use super::watch::{self, Outcome};
 use super::{listing, programs, records};
@@ -32,7 +34,11 @@ impl Cell {
 
     pub fn run(&self, session: &Session, share: Duration) -> Result<()> {
         let (file, start) = (self.result_file(session), Instant::now());
-        let (mut log, mut next) = (File::create(file.with_extension("log"))?, self.processes(session)?);
+        let mut log = File::create(file.with_extension("log"))?;
+        let port = |software| PortedCopy::make(&session.workplace, self.suite.rocm, software, &self.pair.target);
+        let copy = self.suite.ported.map(port).transpose()?;
+        copy.iter().try_for_each(|copy| log.write_all(copy.table.as_bytes()))?;
+        let mut next = self.processes(session, copy.as_ref())?;
         // A program that is a single test runs for minutes, and whatever the share.
         let is_program = matches!(self.suite.tests, Tests::Generation | Tests::Recipe(_));
         let timeout = if is_program { session.timeout.max(programs::TIMEOUT) } else { session.timeout };
@@ -51,6 +57,7 @@ impl Cell {
             empty_processes = if new.is_empty() { empty_processes + 1 } else { 0 };
             outcomes.extend(new);
         }
+        copy.iter().try_for_each(PortedCopy::check_nothing_was_translated)?;
         ensure!(
             !outcomes.is_empty(),
             "{} ran no test on {}; its log is beside {}",
@@ -69,10 +76,10 @@ impl Cell {
     }
 
     /// Every cell has a sample of its own.
-    fn processes<'a>(&'a self, session: &'a Session) -> Result<Processes<'a>> {
+    fn processes<'a>(&'a self, session: &'a Session, copy: Option<&'a PortedCopy>) -> Result<Processes<'a>> {
         let random =
             SmallRng::from_seed(Sha256::digest(format!("{} {} {}", session.seed, self.suite.id, self.pair)).into());
-        let platform = Platform { rocm: self.suite.rocm, pair: &self.pair };
+        let platform = Platform { rocm: self.suite.rocm, pair: &self.pair, copy };
         match self.suite.tests {
             Tests::Records(format, admits) => records::processes(session, platform, format, admits, random),
             Tests::Listed(listed) => listing::googletest(session, platform, listed, random),

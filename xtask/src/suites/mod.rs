@@ -7,6 +7,7 @@ mod cell;
 mod listing;
 mod page;
 mod pair;
+mod ported;
 mod programs;
 mod records;
 mod root;
@@ -43,7 +44,8 @@ pub struct Args {
     /// Only these. Cells of the same seed that an earlier run left are kept
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = PossibleValuesParser::new(SUITES.iter().map(|suite| suite.id)))]
     suite: Vec<String>,
-    /// Only these: `GFX` for native code, `SOURCE:TARGET` for a translation, or `auto:TARGET` to let waveport choose
+    /// Only these: `GFX` for native code, `SOURCE:TARGET` for a translation, `auto:TARGET` to let waveport choose, or
+    /// `port:TARGET` for a ported copy
     #[arg(long, value_name = "PAIR", value_delimiter = ',')]
     pair: Vec<Pair>,
     /// What translates the kernels. Only `auto` writes the page, and `transcode` never uses LLVM

@@ -1,4 +1,4 @@
-//! Writes the results of a seed into `docs/compatibility.md`, once every cell has one.
+//! Writes the results of a seed into `docs/compatibility.md` and `docs/port.md`, once every cell of a page has one.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -29,13 +29,16 @@ fn load(session: &Session, cells: Vec<Cell>) -> Result<Vec<(Cell, Vec<Outcome>)>
 
 /// Fails if a test of the chosen cells has failed, or if over 1% were refused.
 pub fn report(session: &Session, chosen: Vec<Cell>, writes_page: bool) -> Result<()> {
-    let usual =
-        Vec::from_iter(SUITES.iter().flat_map(|suite| suite.pairs().into_iter().map(move |pair| Cell { suite, pair })));
-    if writes_page && usual.iter().all(|cell| cell.result_file(session).exists()) {
-        let path = process::workspace_root().join("docs/compatibility.md");
-        let page = fs::read_to_string(&path)?;
-        let (introduction, _) = page.split_once(HEADING).context("the page has no section for the results")?;
-        fs::write(path, format!("{introduction}{HEADING}{}", section(session, &load(session, usual)?)?))?;
+    for (page, is_ported) in [("docs/compatibility.md", false), ("docs/port.md", true)] {
+        let suites = SUITES.iter().filter(|suite| suite.ported.is_some() == is_ported);
+        let usual =
+            Vec::from_iter(suites.flat_map(|suite| suite.pairs().into_iter().map(move |pair| Cell { suite, pair })));
+        if writes_page && usual.iter().all(|cell| cell.result_file(session).exists()) {
+            let path = process::workspace_root().join(page);
+            let page = fs::read_to_string(&path)?;
+            let (introduction, _) = page.split_once(HEADING).context("the page has no section for the results")?;
+            fs::write(path, format!("{introduction}{HEADING}{}", section(session, &load(session, usual)?)?))?;
+        }
     }
     let results = load(session, chosen)?;
     let all = results.iter().flat_map(|(_, outcomes)| outcomes);
@@ -49,7 +52,7 @@ pub fn report(session: &Session, chosen: Vec<Cell>, writes_page: bool) -> Result
 fn section(session: &Session, results: &Results) -> Result<String> {
     let mut text = format!(
         "\nThe seed is {}, and a test had {} s. Each cell is **passed/failed/refused/timed out**, and all together are {}.\n\
-         A cell is empty where the software has no code for the source.\n",
+         A cell is empty where the software has no code for the source, or was not run.\n",
         session.seed,
         session.timeout.as_secs(),
         counts(results.iter().flat_map(|(_, outcomes)| outcomes))
@@ -66,6 +69,9 @@ fn section(session: &Session, results: &Results) -> Result<String> {
 
 fn table(session: &Session, title: &str, results: &Results, is_shown: impl Fn(&Cell) -> bool) -> Result<String> {
     let shown = Vec::from_iter(results.iter().filter(|(cell, _)| is_shown(cell)));
+    if shown.is_empty() {
+        return Ok(String::new());
+    }
     let mut pairs: Vec<&Pair> = Vec::new();
     for (cell, _) in &shown {
         pairs.extend((!pairs.contains(&&cell.pair)).then_some(&cell.pair));

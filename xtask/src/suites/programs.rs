@@ -14,6 +14,8 @@ use crate::process;
 /// The least time that a whole program is given. The emulator takes some seconds for each token of text.
 pub const TIMEOUT: Duration = Duration::from_secs(900);
 
+pub const GENERATOR: &str = "/usr/bin/llama-completion";
+
 /// Each process runs all the script's cases, in an order and with sizes of its own.
 pub fn python<'a>(
     session: &'a Session,
@@ -23,14 +25,18 @@ pub fn python<'a>(
 ) -> Processes<'a> {
     Box::new(move || {
         let mut command = platform.launcher(session);
-        command.args(["python3", script, &random.random::<u32>().to_string()]);
+        command.args(["/usr/bin/python3", script, &random.random::<u32>().to_string()]);
         Ok(Some(command))
     })
 }
 
 pub fn generation<'a>(session: &'a Session, platform: Platform<'a>) -> Processes<'a> {
     let mut command = session.workplace.command(platform.rocm, ["bash", "generation.sh", MODEL_FILE]);
-    command.args(platform.pair.options());
+    match platform.copy {
+        Some(copy) => command.args(copy.launcher_words(&session.workplace)),
+        None => command.args(["waveport", "run"]).args(platform.pair.options()).arg("--"),
+    };
+    command.arg(platform.program(GENERATOR));
     let mut command = Some(command);
     Box::new(move || Ok(command.take()))
 }

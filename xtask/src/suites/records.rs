@@ -16,7 +16,7 @@ const TESTS_IN_A_PROCESS: usize = 200;
 
 /// A file starts with a mark, a sample record and a second mark. The offsets of the fields hold for one record size.
 pub struct Format {
-    program: &'static str,
+    pub program: &'static str,
     data: &'static str,
     record_bytes: usize,
     second_mark: &'static str,
@@ -162,7 +162,7 @@ pub fn processes<'a>(
             Some(variable) => {
                 command.args(["env", &format!("{variable}={}/", folder.path().display()), format.program])
             }
-            None => command.args([format.program, "--data"]).arg(&sample),
+            None => command.arg(platform.program(format.program)).arg("--data").arg(&sample),
         };
         command.args(super::listing::shuffle(random.random()));
         Ok(Some(command))

@@ -11,7 +11,7 @@ use super::pair::Pair;
 use crate::{process, setup};
 
 /// Where the Python packages lie, within the root.
-const PYTHON_PACKAGES: &str = "opt/python";
+pub const PYTHON_PACKAGES: &str = "opt/python";
 const MODEL: &str = "https://huggingface.co/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main";
 pub const MODEL_FILE: &str = "smollm2.gguf";
 
@@ -74,22 +74,29 @@ impl Workplace {
         })
     }
 
-    /// This machine's pip fetches them, for the root's Python.
+    /// This machine's pip, with these words, for the root's Python.
+    pub fn pip(&self, words: &str) -> Result<Command> {
+        setup::python()?;
+        let version = output(&mut self.command(Rocm::Seven, ["python3", "--version"]))?;
+        let mut pip = Command::new("python3");
+        pip.args(["-m", "pip"]).args(words.split(' ')).args(["--quiet", "--only-binary=:all:", "--python-version"]);
+        pip.arg(version.trim().trim_start_matches("Python "));
+        Ok(pip)
+    }
+
+    /// That of a package in `requirements.txt`.
+    pub fn download_wheel(&self, package: &str) -> Result<PathBuf> {
+        let release = format!("{package}=={}", self.version(Rocm::Seven, package)?);
+        let folder = self.home().join(&release);
+        process::run(self.pip("download --no-deps")?.arg(&release).arg("--dest").arg(&folder))?;
+        Ok(fs::read_dir(folder)?.next().context("pip has downloaded nothing")??.path())
+    }
+
     pub fn install_python(&self) -> Result<()> {
         self.install_debian(Rocm::Seven, "python3", "python3 gcc")?;
         let (requirements, folder) = (tool("suites/requirements.txt"), self.path(Rocm::Seven, PYTHON_PACKAGES));
         once(&self.path(Rocm::Seven, ".has-wheels"), &fs::read_to_string(&requirements)?, || {
-            setup::python()?;
-            let version = output(&mut self.command(Rocm::Seven, ["python3", "--version"]))?;
-            let mut pip = Command::new("python3");
-            pip.args("-m pip install --quiet --upgrade --only-binary=:all: --no-compile --python-version".split(' '));
-            process::run(
-                pip.arg(version.trim().trim_start_matches("Python "))
-                    .arg("-r")
-                    .arg(&requirements)
-                    .arg("-t")
-                    .arg(folder),
-            )
+            process::run(self.pip("install --upgrade --no-compile")?.arg("-r").arg(&requirements).arg("-t").arg(folder))
         })?;
         process::run(&mut self.command(Rocm::Seven, ["bash", "missing_libraries.sh"]))
     }
@@ -123,6 +130,16 @@ impl Workplace {
         // The host's reference computations would otherwise take the cores of the other cells.
         command.args(["OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "GTEST_LISTENER=PASS_LINE_IN_LOG"]).args(words);
         command
+    }
+
+    /// The words that start a program on a virtual GPU, with no other part of waveport.
+    pub fn virtual_gpu(&self, gpu: &str) -> Vec<String> {
+        let library = self.waveport.with_file_name("libwaveport_vgpu.so");
+        let words = ["env", "-u", "WAVEPORT_ENGINE", "HSA_ENABLE_SDMA=0"].map(String::from);
+        words
+            .into_iter()
+            .chain([format!("LD_PRELOAD={}", library.display()), format!("WAVEPORT_VIRTUAL={gpu}")])
+            .collect()
     }
 
     /// Further arguments name the program that runs on the virtual GPU.

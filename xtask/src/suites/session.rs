@@ -10,6 +10,7 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
 use super::pair::Pair;
+use super::ported::PortedCopy;
 use super::root::{Rocm, Workplace};
 
 /// What all cells of a run share.
@@ -26,12 +27,21 @@ pub struct Session {
 pub struct Platform<'a> {
     pub rocm: Rocm,
     pub pair: &'a Pair,
+    pub copy: Option<&'a PortedCopy>,
 }
 
 impl Platform<'_> {
     /// Further arguments name the program.
     pub fn launcher(self, session: &Session) -> Command {
-        session.workplace.launcher(self.rocm, self.pair)
+        match self.copy {
+            Some(copy) => copy.launcher(&session.workplace, self.rocm),
+            None => session.workplace.launcher(self.rocm, self.pair),
+        }
+    }
+
+    /// The path of the program that runs in place of this one.
+    pub fn program(self, original: &str) -> PathBuf {
+        self.copy.map_or(original.into(), |copy| copy.program(original))
     }
 }
 

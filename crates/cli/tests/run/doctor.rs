@@ -15,5 +15,5 @@ fn a_missing_llvm_is_a_problem_only_if_it_is_the_chosen_engine() {
     let found = without_llvm("-- ./waveport doctor").ends_with(0).stdout;
     assert!(found.contains("ok       LLVM       none") && found.contains("apt-get install llvm-22"), "{found}");
     let found = without_llvm("--engine llvm -- ./waveport doctor").ends_with(1).says("found 1 problem").stdout;
-    assert!(found.contains("problem  LLVM") && found.contains("help: on Debian"), "{found}");
+    assert!(found.contains("problem  LLVM") && found.contains("help: run `waveport setup`"), "{found}");
 }

@@ -160,7 +160,7 @@ fn a_refused_kernel_fails_its_own_launches_and_others_go_on() {
 fn a_launch_without_llvm_says_how_to_get_it() {
     let site = Site::new();
     site.build("fault", "gfx1250", "app", &[]);
-    Ran::of(site.virtual_gpu("-- ./app").env("WAVEPORT_LLVM", site.path("absent"))).says("help: on Debian");
+    Ran::of(site.virtual_gpu("-- ./app").env("WAVEPORT_LLVM", site.path("absent"))).says("help: run `waveport setup`");
 }
 
 #[test]

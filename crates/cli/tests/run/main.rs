@@ -16,6 +16,7 @@ mod install;
 mod intercept;
 mod large_lds;
 mod mirage;
+mod port;
 mod python;
 mod queues;
 mod ray;

@@ -55,27 +55,18 @@ fn code_that_is_translated_while_splitting_runs_without_llvm() {
 }
 
 #[test]
-fn a_library_that_picks_by_the_gpus_name_or_has_a_refused_kernel_gets_no_translation_while_splitting() {
+fn a_refused_kernel_or_data_files_without_their_library_stop_a_translation_while_splitting() {
     let site = Site::new();
     fs::create_dir_all(site.path("in/p/rocblas/library")).unwrap();
     fs::write(site.path("in/artifact_manifest.txt"), "p\n").unwrap();
-    let split = || {
-        let words = "split --artifact-dir in --artifact-prefix app --output-dir out --translate-to gfx942";
-        Ran::of(&mut site.waveport(words.split(' ')))
-    };
     let refuses = |cause: &str| {
-        split().ends_with(3).says(cause).says("use `waveport run`");
+        let words = "split --artifact-dir in --artifact-prefix app --output-dir out --translate-to gfx942";
+        Ran::of(&mut site.waveport(words.split(' '))).ends_with(3).says(cause).says("use `waveport port`");
         assert!(!site.path("out/app_generic").exists());
     };
-    site.build("by_name", "gfx1250", "in/p/app", &["-fno-builtin"]);
-    refuses("it asks for the GPU's name, and has a case for gfx1250");
-    site.build("by_name", "gfx1250", "in/p/app", &["-DhipGetDevicePropertiesR0600=elsewhere", "-shared", "-fPIC"]);
-    refuses("has no body in the gfx1250 code");
     site.build("refusal", "gfx1250", "in/p/app", &[]);
     refuses("`clustered` from gfx1250 to gfx942");
     site.build("devices", "gfx1250", "in/p/app", &[]);
     fs::write(site.path("in/p/rocblas/library/Kernels_gfx1250.co"), "").unwrap();
     refuses("Kernels_gfx1250.co: cannot be translated: rocblas picks such files by the GPU's name");
-    fs::write(site.path("in/p/rocblas/library/Kernels_gfx942.co"), "").unwrap();
-    split().ends_with(0).says("if it uses the wave size of gfx942");
 }

@@ -3,7 +3,7 @@
 
 #![expect(unsafe_code, reason = "changes the C library's environment")]
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -11,9 +11,11 @@ unsafe extern "C" {
     static environ: AtomicPtr<*const c_char>;
 }
 
-/// `entry` is `NAME=VALUE`. `setenv` may free the list that a reader is walking, so this publishes a new list.
-pub fn set(entry: &'static CStr) {
-    let name = entry.to_bytes().split_inclusive(|&byte| byte == b'=').next().unwrap_or_default();
+/// `setenv` may free the list that a reader is walking, so this publishes a new list.
+pub fn set(name: &str, value: &str) {
+    let Ok(entry) = CString::new(format!("{name}={value}")) else { return };
+    let entry: &CStr = Box::leak(entry.into_boxed_c_str());
+    let name = &entry.to_bytes()[..=name.len()];
     let with_entry = |old: *mut *const c_char| {
         // SAFETY: unless it is null, the list holds C strings up to a null pointer.
         let entries = (0..).map_while(|at| unsafe {

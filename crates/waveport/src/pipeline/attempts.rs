@@ -149,9 +149,14 @@ impl Attempts<'_> {
             Vec::from_iter(jobs.iter().filter(is_new).map(|job| job.kernel))
         };
         let differences = |attempt, remark| check::differences(self.request, &unchecked(attempt), &output, remark);
+        let transcoded = unchecked(Attempt::Transcode);
+        let sample_passes = self.request.sample_from.is_some_and(|first| {
+            let sample = transcoded.iter().copied().skip(first).step_by(Request::KERNELS_PER_SAMPLE);
+            check::differences(self.request, &Vec::from_iter(sample), &output, "").is_empty()
+        });
         let failures = [
-            check::hazards(self.request.object, &unchecked(Attempt::Transcode), &output),
-            differences(Attempt::Transcode, ""),
+            check::hazards(self.request.object, &transcoded, &output),
+            if sample_passes { Vec::new() } else { differences(Attempt::Transcode, "") },
             differences(Attempt::Compile, ""),
             differences(Attempt::CompileCautiously, ", even without optimisation"),
         ];
@@ -218,10 +223,10 @@ mod tests {
     }
 
     /// Translates a kernel that adds 5, as if the transcoder had made code that adds 6.
-    fn after_a_wrong_transcoding(engine: Engine) -> Translation {
+    fn after_a_wrong_transcoding(engine: Engine, sample_from: Option<usize>) -> Translation {
         let (source, other, llvm) = (adding(5), adding(6), Llvm::find().unwrap());
         let [source, other] = [&source, &other].map(|bytes| CodeObject::parse(bytes).unwrap());
-        let request = Request { check: true, ..Request::new(&source, Processor::GFX942.into(), engine) };
+        let request = Request { check: true, sample_from, ..Request::new(&source, Processor::GFX942.into(), engine) };
         let mut wrong = Translator::new(&llvm, request.target).compile(&other, &[&other.kernels()[0]]).unwrap();
         let state = State::Unchecked(wrong.remove(0).unwrap());
         let job = Job { kernel: request.kernels[0], attempt: Attempt::Transcode, state, declined: None };
@@ -233,7 +238,7 @@ mod tests {
 
     #[test]
     fn a_transcoded_kernel_that_fails_the_check_goes_to_llvm() {
-        let Translation { bytes, kernels } = after_a_wrong_transcoding(Engine::Auto);
+        let Translation { bytes, kernels } = after_a_wrong_transcoding(Engine::Auto, None);
         assert_eq!(kernels[0].method, Method::Llvm);
         assert!(kernels[0].declined.as_ref().unwrap().reason.contains("computes something else"));
         assert_eq!(Run::new(&bytes, "add").args([Arg::words([1])]).finish().words(0), [6]);
@@ -241,7 +246,7 @@ mod tests {
 
     #[test]
     fn a_transcoded_kernel_that_fails_the_check_is_refused_if_llvm_may_not_serve() {
-        let Translation { bytes, kernels } = after_a_wrong_transcoding(Engine::Transcode);
+        let Translation { bytes, kernels } = after_a_wrong_transcoding(Engine::Transcode, Some(0));
         assert!(check::has_failed_check(&kernels[0]) && CodeObject::parse(&bytes).unwrap().kernels().is_empty());
     }
 }

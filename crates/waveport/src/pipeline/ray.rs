@@ -37,6 +37,7 @@ struct Order {
     form: Form,
     always_interleave: bool,
     check: bool,
+    sample_from: Option<usize>,
 }
 
 /// The first line of a task's output, which the code follows. An error refuses the whole object.
@@ -68,6 +69,7 @@ impl RayWorkers {
             form: request.form,
             always_interleave: request.always_interleave,
             check: request.check,
+            sample_from: request.sample_from,
         };
         let failed = |error| LlvmError::Failed { program: "its task on Ray".into(), message: format!("{error:#}") };
         let (reply, bytes) = self.send(&order, request).map_err(failed)?;
@@ -113,6 +115,7 @@ fn translate_order(order: &Order) -> Result<(Reply, Vec<u8>)> {
         form: order.form,
         always_interleave: order.always_interleave,
         check: order.check,
+        sample_from: order.sample_from,
         ..Request::new(&object, order.target.parse()?, order.engine)
     };
     let (found, timings) = (OnceLock::new(), Timings::new());

@@ -23,6 +23,9 @@ pub struct Request<'a> {
     pub always_interleave: bool,
     /// Whether each kernel is compared with its source.
     pub check: bool,
+    /// Lets the check compare only a sample of the transcoded kernels, as long as none of those differs. The
+    /// sample starts at this position.
+    pub sample_from: Option<usize>,
 }
 
 /// What takes a pass over a whole code object, and is therefore made once and only when it is needed.
@@ -39,6 +42,9 @@ pub fn checks_by_default() -> bool {
 }
 
 impl<'a> Request<'a> {
+    /// A sample has one of so many kernels.
+    pub const KERNELS_PER_SAMPLE: usize = 32;
+
     /// All kernels, as a code object that stands alone.
     pub fn new(object: &'a CodeObject<'a>, target: TargetId, engine: Engine) -> Self {
         Self {
@@ -50,6 +56,7 @@ impl<'a> Request<'a> {
             form: Form::Standalone,
             always_interleave: false,
             check: checks_by_default(),
+            sample_from: None,
         }
     }
 
@@ -63,7 +70,17 @@ impl<'a> Request<'a> {
     ) -> Self {
         let form = if kernel.lds_size > gpu.max_lds_bytes() { Form::LdsInMemory } else { Form::SharingData };
         let (kernels, check) = (vec![kernel], checks_by_default());
-        Self { object, memo, kernels, target: gpu.into(), engine, form, always_interleave: false, check }
+        Self {
+            object,
+            memo,
+            kernels,
+            target: gpu.into(),
+            engine,
+            form,
+            always_interleave: false,
+            check,
+            sample_from: None,
+        }
     }
 
     /// Whether a refusal of this kernel may only mean that the LDS which its translation needs for itself does not fit.

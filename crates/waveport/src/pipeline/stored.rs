@@ -59,15 +59,17 @@ impl TranslationCache {
     }
 
     pub(super) fn look_up(&self, request: &Request<'_>) -> Slot<'_> {
-        let Request { kernels, target, engine, form, always_interleave, check, .. } = request;
+        let Request { kernels, target, engine, form, always_interleave, check, sample_from, .. } = request;
         let slot = match &self.cache {
             None => Slot::Unused(CacheUse::Off),
             Some(_) if kernels.iter().any(|it| self.skipped_kernels.contains(&it.name)) => {
                 Slot::Unused(CacheUse::Skipped)
             }
             Some((cache, llvm)) => {
-                let settings =
-                    format!("{} {target} {engine} {form:?} {always_interleave} {check}", env!("SOURCE_FINGERPRINT"));
+                let settings = format!(
+                    "{} {target} {engine} {form:?} {always_interleave} {check} {sample_from:?}",
+                    env!("SOURCE_FINGERPRINT")
+                );
                 let names = kernels.iter().map(|kernel| kernel.name.as_bytes());
                 let key = Key::of([&request.hash().0, &llvm.0, settings.as_bytes()].into_iter().chain(names));
                 Slot::Found(key, cache.look_up(key))

@@ -32,6 +32,10 @@ impl Workers {
         Ok(Self { ray: Some(RayWorkers::new(ray::join_cluster(address, &[])?, program)), ..Self::threads() })
     }
 
+    pub(crate) fn is_on_ray(&self) -> bool {
+        self.ray.is_some()
+    }
+
     pub(super) fn ray(&self) -> Option<&RayWorkers> {
         self.ray.as_ref()
     }

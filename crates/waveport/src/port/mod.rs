@@ -3,6 +3,7 @@
 //! The copy keeps all of the input's code. It adds the hook, which its HIP loads by itself, and a
 //! [store](crate::store) of translations.
 
+mod budget;
 mod inputs;
 mod needs;
 pub(crate) mod packages;
@@ -41,8 +42,10 @@ pub struct Options {
     /// The symbols of the only kernels to translate now. Others are translated at their first launch.
     pub only: Option<HashSet<String>>,
     pub engine: Engine,
-    /// Whether each kernel is compared with its source.
+    /// Whether each compiled kernel is compared with its source, and each transcoded one is searched for hazards.
     pub check: bool,
+    /// Compares every transcoded kernel with its source too, and not only a sample.
+    pub compares_all: bool,
     pub use_cache: bool,
     /// Writes the copy even if some kernels are refused.
     pub keep_going: bool,
@@ -60,6 +63,7 @@ impl Options {
             only: None,
             engine: Engine::Auto,
             check: checks_by_default(),
+            compares_all: false,
             use_cache: true,
             keep_going: false,
             dry_run: false,

@@ -10,11 +10,13 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use waveport_container::kpack::{Compression, Encoder, Writer};
 use waveport_container::{compressed_bundle, hip_bundle};
+use waveport_isa::{Decoder, Flag, Opcode};
 use waveport_object::{CodeObject, Kernel, Refusal, retag};
 use waveport_target::TargetId;
 use waveport_translate::{Form, Route};
 
 use super::Options;
+use super::budget::Budget;
 use super::needs::{Needs, Pick};
 use super::report::{Counts, Report};
 use crate::cache::Cache;
@@ -26,6 +28,9 @@ use crate::translate::failure;
 
 /// Each job writes this file last, so a later run can skip the job.
 const RECEIPT: &str = "done";
+/// Code objects are translated side by side only up to this size, since each takes several times its size in memory.
+/// The kernels of one object use all cores anyway.
+const MAX_BYTES_AT_ONCE: u64 = 48 << 20;
 const ZSTD_LEVEL: i32 = 3;
 /// For a dry run: compressed code shrinks by about this much.
 const USUAL_RATIO: u64 = 8;
@@ -77,7 +82,9 @@ impl Translations<'_> {
         }
         let meter = Meter::start("translating", jobs.iter().map(|job| job.pick.label.size).sum(), progress);
         let cache = TranslationCache::new(Cache::from_environment().filter(|_| self.options.use_cache));
+        let budget = Budget::new(MAX_BYTES_AT_ONCE);
         let receipts = self.workers.map(&jobs, |job| {
+            let _share = (!self.workers.is_on_ray()).then(|| budget.take(job.pick.label.size));
             let receipt = self.run(job, &cache)?;
             meter.advance(job.pick.label.size);
             Ok(receipt)
@@ -138,9 +145,7 @@ impl Translations<'_> {
             receipt = earlier;
         } else {
             let step = Step { translations: self, cache, object: &object, origin: &source.origin, gpu: gpu.into() };
-            // A launch may ask for more LDS than the GPU has, and only the hook can provide that.
-            let may_overflow = object.target().processor.max_lds_bytes() > gpu.max_lds_bytes();
-            let is_whole = receipt.counts.deferred == 0 && !job.has_other_waves && !may_overflow;
+            let is_whole = receipt.counts.deferred == 0 && !job.has_other_waves && !step.may_overflow();
             let whole = if is_whole || route != Route::Translate { step.whole(route, &mut receipt)? } else { None };
             let ending = if whole.is_some() { WHOLE } else { KERNELS };
             write(&folder.join(place(&key, ending)), |out| match whole {
@@ -179,10 +184,35 @@ struct Step<'a> {
 }
 
 impl Step<'_> {
-    fn translate(&self, request: Request<'_>) -> Result<Translated> {
+    /// `position` is that of the request's first kernel in the object.
+    fn translate(&self, request: Request<'_>, position: usize) -> Result<Translated> {
         let Translations { options, workers, .. } = self.translations;
-        let request = Request { check: options.check, ..request };
+        let is_sampled = !options.compares_all && options.only.is_none();
+        let sample_from = is_sampled.then_some(position.wrapping_neg() % Request::KERNELS_PER_SAMPLE);
+        let request = Request { check: options.check, sample_from, ..request };
         Ok(Pipeline::new(workers, self.cache).run(&request).map_err(|error| failure(self.origin, error))?)
+    }
+
+    /// Whether a launch may ask for more LDS than the GPU has, which only the hook can provide.
+    fn may_overflow(&self) -> bool {
+        self.object.target().processor.max_lds_bytes() > self.gpu.processor.max_lds_bytes()
+    }
+
+    /// Its metadata says so only if it has hidden arguments. Otherwise it shows by LDS instructions without static LDS.
+    fn has_dynamic_lds(&self, kernel: &Kernel) -> bool {
+        let decoder =
+            Decoder::new(self.object.target().processor, kernel.wave_size).ok().filter(|_| kernel.lds_size == 0);
+        let mut code =
+            self.object.code_at(kernel.entry).and_then(|it| it.get(..kernel.code_size as usize)).unwrap_or_default();
+        let mut instructions = std::iter::from_fn(|| {
+            let instruction = decoder.as_ref()?.decode(code).ok()?;
+            code = &code[instruction.size() as usize..];
+            Some(instruction.opcode())
+        });
+        let is_access = |opcode: Opcode| {
+            opcode.has(Flag::Ds) && !["permute", "swizzle"].iter().any(|it| opcode.mnemonic().contains(it))
+        };
+        kernel.args.iter().any(|arg| arg.kind == "hidden_dynamic_lds_size") || instructions.any(is_access)
     }
 
     /// A bundle that HIP can load in place of the source. `None` if a kernel is refused.
@@ -195,7 +225,7 @@ impl Step<'_> {
             return Ok(Some(hip_bundle(&[(target, &retag(object.bytes(), gpu.processor)?)])));
         }
         // Code for the GPU's own processor is translated if its features are others.
-        let translated = match self.translate(Request::new(object, gpu, self.translations.options.engine)) {
+        let translated = match self.translate(Request::new(object, gpu, self.translations.options.engine), 0) {
             Ok(translated) if translated.route == Route::Translate && translated.refusals().next().is_none() => {
                 translated
             }
@@ -212,29 +242,30 @@ impl Step<'_> {
     fn one_by_one(&self, kernels: &[&Kernel], out: impl Write + Seek, receipt: &mut Receipt) -> Result<()> {
         let (gpu, memo, compression) =
             (self.gpu.processor, Arc::<ObjectMemo>::default(), Compression::Zstd { level: ZSTD_LEVEL });
-        let translated = self.translations.workers.map(kernels, |kernel| {
+        let numbered = Vec::from_iter(kernels.iter().copied().enumerate());
+        let translated = self.translations.workers.map(&numbered, |&(position, kernel)| {
             let request =
                 || Request::at_launch(self.object, memo.clone(), kernel, gpu, self.translations.options.engine);
-            let (mut form, mut translated) = (request().form, self.translate(request())?);
-            if form == Form::SharingData
-                && translated.refusals().next().is_some()
-                && Request::may_crowd_lds(kernel, gpu)
-            {
-                let in_memory = self.translate(Request { form: Form::LdsInMemory, ..request() })?;
-                if in_memory.refusals().next().is_none() {
-                    (form, translated) = (Form::LdsInMemory, in_memory);
-                }
-            }
-            Ok((form, translated.kernels.remove(0), Encoder::new(compression)?.encode(translated.bytes.into())?))
+            let attempt = |form| -> Result<_> {
+                let mut translated = self.translate(Request { form, ..request() }, position)?;
+                Ok((form, translated.kernels.remove(0), Encoder::new(compression)?.encode(translated.bytes.into())?))
+            };
+            let first = attempt(request().form)?;
+            let is_crowded = first.1.result.is_err() && Request::may_crowd_lds(kernel, gpu);
+            let needs_both =
+                first.0 == Form::SharingData && (is_crowded || self.may_overflow() && self.has_dynamic_lds(kernel));
+            let second = needs_both.then(|| attempt(Form::LdsInMemory)).transpose()?;
+            Ok(Vec::from_iter([first].into_iter().chain(second)))
         })?;
         let mut archive = Writer::new(out, "kernels", gpu.name(), compression)?;
-        for (form, outcome, blob) in translated {
-            match outcome.result {
-                Ok(_) => {
-                    archive.add(&store::kernel_key(&outcome.name, form), outcome.method.name(), &blob, None)?;
-                    *receipt.counts.of(outcome.method) += 1;
-                }
-                Err(refusal) => receipt.refusals.push(refusal),
+        for forms in translated {
+            let accepted = Vec::from_iter(forms.iter().filter(|(_, outcome, _)| outcome.result.is_ok()));
+            for (form, outcome, blob) in &accepted {
+                archive.add(&store::kernel_key(&outcome.name, *form), outcome.method.name(), blob, None)?;
+            }
+            match accepted.first() {
+                Some((_, outcome, _)) => *receipt.counts.of(outcome.method) += 1,
+                None => receipt.refusals.extend(forms[0].1.result.clone().err()),
             }
         }
         receipt.counts.refused = receipt.refusals.len();

@@ -75,10 +75,11 @@ impl WorkFolder {
 
     /// Each release and each choice of options has a folder of its own.
     pub fn translations(&self, options: &Options) -> Result<PathBuf> {
-        let Options { engine, check, only, sources, .. } = options;
+        let Options { engine, check, compares_all, only, sources, .. } = options;
         let only = only.as_ref().map(BTreeSet::from_iter);
         let has_llvm = crate::pipeline::Llvm::find().is_ok();
-        let settings = format!("{} {engine} {check} {has_llvm} {sources} {only:?}", env!("SOURCE_FINGERPRINT"));
+        let settings =
+            format!("{} {engine} {check} {compares_all} {has_llvm} {sources} {only:?}", env!("SOURCE_FINGERPRINT"));
         Ok(self.folder.join(Key::of([settings.as_bytes()]).to_string()))
     }
 

@@ -74,7 +74,7 @@ fn the_commands_of_every_page_succeed() {
     }
     let pages = Page::all();
     let printed = run(&site, "", &script(&pages[0])).ends_with(0).stdout;
-    assert!(printed.starts_with(&"0 2.5 5 ... 2557.5\n".repeat(2)), "{printed}");
+    assert!(printed.contains(&"0 2.5 5 ... 2557.5\n".repeat(2)), "{printed}");
 
     let failure = |page: &Page| {
         run(&site, "target", "rm -rf page && cp -a examples page").ends_with(0);

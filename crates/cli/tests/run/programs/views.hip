@@ -57,7 +57,7 @@ static void print_device() {
   for (const char *other : (const char *[]){(char *)&properties, old}) OK(strcmp(other, name));
 
   const char *processor = strtok(properties.name, ":");
-  const bool is_real = !strcmp(processor, "gfx942");
+  const bool is_real = !strncmp(processor, getenv("WAVEPORT_VIRTUAL"), strlen(processor));
   EQUAL(strstr(name, "virtual") != nullptr, is_real);
   OK(hipDeviceComputeCapability(&major, &minor, 0));
   snprintf(name, sizeof name, "gfx%d%d", major, minor);

@@ -11,47 +11,49 @@ macro_rules! real {
     }};
 }
 
-/// Exports a function that has a signature of its own under both of its names.
+/// Exports a function as `NAME` and as `waveport_NAME`, which is `NAME::alias` here. A split library imports the second,
+/// because HIP may come before this library in its scope.
 macro_rules! export {
-    ($function:ident as $name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {
+    ($function:path as $name:ident($($argument:ident: $kind:ty),*) -> $result:ty) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> $result {
+            // SAFETY: the caller's own arguments.
+            unsafe { $name::alias($($argument),*) }
+        }
+
+        #[allow(non_snake_case, non_camel_case_types)]
+        enum $name {}
+
+        impl $name {
             #[unsafe(export_name = concat!("waveport_", stringify!($name)))]
             unsafe extern "C" fn alias($($argument: $kind),*) -> $result {
                 // SAFETY: the caller's own arguments.
                 unsafe { $function($($argument),*) }
             }
-            // SAFETY: the same.
-            unsafe { alias($($argument),*) }
         }
     };
 }
 
 /// Exports functions in place of HIP's, and lists them in `WRAPPERS`. In each body, the name between the bars is a
-/// function with the same parameters that calls HIP's own. Each is also exported as `waveport_NAME`, which a split
-/// library imports because HIP may come first in its scope.
+/// function with the same parameters that calls HIP's own.
 macro_rules! wrappers {
     ($($($name:ident),+: $parameters:tt => |$real:ident| $body:block)*) => {
-        pub const WRAPPERS: $crate::hip::symbols::Wrappers = &[$($((stringify!($name), $name as _)),+),*];
+        pub const WRAPPERS: $crate::hip::symbols::Wrappers = &[$($((stringify!($name), $name::alias as _)),+),*];
         $($(wrappers!(@define $name $parameters $real $body);)+)*
     };
     (@define $name:ident($($argument:ident: $kind:ty),*) $real:ident $body:block) => {
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $kind),*) -> $crate::hip::Status {
-            // SAFETY: the caller's own arguments.
-            return unsafe { alias($($argument),*) };
+        export!($name::wrapper as $name($($argument: $kind),*) -> $crate::hip::Status);
 
-            #[unsafe(export_name = concat!("waveport_", stringify!($name)))]
-            unsafe extern "C" fn alias($($argument: $kind),*) -> $crate::hip::Status {
+        #[allow(clippy::too_many_arguments)]
+        impl $name {
+            unsafe fn wrapper($($argument: $kind),*) -> $crate::hip::Status {
+                unsafe fn $real($($argument: $kind),*) -> $crate::hip::Status {
+                    // SAFETY: the arguments are as HIP requires.
+                    unsafe { real!($name($($argument: $kind),*) -> $crate::hip::Status) }
+                        .unwrap_or($crate::hip::NOT_INITIALIZED)
+                }
                 // SAFETY: each body passes on the caller's own arguments, and reads only what HIP has accepted or written.
                 unsafe { $body }
-            }
-
-            #[allow(clippy::too_many_arguments)]
-            unsafe fn $real($($argument: $kind),*) -> $crate::hip::Status {
-                // SAFETY: the arguments are as HIP requires.
-                unsafe { real!($name($($argument: $kind),*) -> $crate::hip::Status) }
-                    .unwrap_or($crate::hip::NOT_INITIALIZED)
             }
         }
     };

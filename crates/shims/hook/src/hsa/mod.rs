@@ -52,7 +52,7 @@ static ON_PRELOAD: extern "C" fn() = lift_tool_gate;
 /// A ROCr that was built with rocprofiler-register starts no tools without this.
 extern "C" fn lift_tool_gate() {
     if !policy::is_disabled() {
-        environment::set(c"HSA_TOOLS_ROCPROFILER_V1_TOOLS=1");
+        environment::set("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     }
 }
 
