@@ -26,16 +26,15 @@ pub fn run(Args { program, gpus }: Args) -> Result<()> {
 }
 
 fn examine_program(program: PathBuf, targets: &[TargetId]) -> Result<()> {
-    let Diagnosis { rows, ported_to } = diagnose(&program, targets)?;
+    let Diagnosis { rows, is_copy } = diagnose(&program, targets)?;
     ensure!(!rows.is_empty(), "{}: no GPU code was found in it or in what it loads", program.display());
-    let is_ported = |row: &Row| ported_to.iter().flatten().any(|gpu| gpu == row.target.name());
-    let is_served = |row: &Row| row.has_code() || row.route.is_some() && is_ported(row);
+    let is_served = |row: &Row| row.has_code() || row.is_ported;
     output::print(|out| {
         for row @ Row { library, target, source, route, .. } in &rows {
             let source = source.map(|source| source.processor.name()).unwrap_or_default();
             let finding = match route {
                 Some(Route::Native) => format!("has code for {target}"),
-                Some(_) if is_ported(row) => format!("is ported to {target} from {source}"),
+                Some(_) if row.is_ported => format!("is ported to {target} from {source}"),
                 Some(_) => format!("lacks code for {target}; that for {source} can be ported"),
                 None => format!("lacks code for {target}, and has none that can be ported"),
             };
@@ -46,10 +45,10 @@ fn examine_program(program: PathBuf, targets: &[TargetId]) -> Result<()> {
     let lacking = Vec::from_iter(rows.iter().filter(|row| !is_served(row)));
     if !lacking.is_empty() {
         let error = Error::failed(format_args!("found {}", count(lacking.len(), "problem")));
-        bail!(match ported_to {
+        bail!(match is_copy {
             _ if lacking.iter().all(|row| row.route.is_none()) => error,
-            Some(_) => error.with_help("port the original again, and name all GPUs in `--to`"),
-            None => error.with_help(port_command(&program, targets)),
+            true => error.with_help("port the original again, with all GPUs and all kernels"),
+            false => error.with_help(port_command(&program, targets)),
         });
     }
     Ok(())

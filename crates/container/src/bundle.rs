@@ -36,6 +36,13 @@ impl<'a> Bundle<'a> {
         Ok(bundles)
     }
 
+    /// `None` unless `bytes` start with a bundle that has a device entry.
+    pub(crate) fn size_of_first(bytes: &'a [u8]) -> Option<usize> {
+        let (form, rest) = Form::split_off(bytes).ok()?;
+        let labels = Self { index: 0, offset: 0, form }.labels().ok()?;
+        (!labels.is_empty()).then_some(bytes.len() - rest.len())
+    }
+
     /// Its position in the file, from 0.
     pub fn index(&self) -> usize {
         self.index

@@ -8,6 +8,7 @@
 pub mod aks2;
 mod bundle;
 mod compressed;
+mod embedded;
 mod error;
 mod file;
 pub mod kpack;
@@ -17,6 +18,7 @@ mod write;
 
 pub use bundle::Bundle;
 pub use compressed::{MAX_EXPANDED_SIZE, MAX_KEPT_SIZE};
+pub use embedded::embedded;
 pub use error::{BundleError, Error};
 pub use label::Entry;
 pub use label::Label;

@@ -31,8 +31,12 @@ pub fn port_command(program: &Path, targets: &[TargetId]) -> String {
         false => format!("'{}'", word.replace('\'', r"'\''")),
     };
     let gpus = Vec::from_iter(targets.iter().map(|target| target.processor.name())).join(",");
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let [input, output] = [Path::new(".").join(program), format!("./{name}-ported").into()]
+    // The copy of a folder cannot lie within it.
+    let real = program.canonicalize().unwrap_or(program.into());
+    let name = format!("{}-ported", real.file_name().unwrap_or_default().to_string_lossy());
+    let is_within = env::current_dir().is_ok_and(|here| here.starts_with(&real));
+    let output = if is_within { real.with_file_name(name) } else { Path::new(".").join(name) };
+    let [input, output] = [Path::new(".").join(program), output]
         .map(|it| quoted(it.components().collect::<PathBuf>().display().to_string()));
     format!("waveport port {input} --to {gpus} -o {output}")
 }

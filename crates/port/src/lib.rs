@@ -7,6 +7,7 @@
 
 mod forwarder;
 mod linking;
+mod members;
 mod mentions;
 mod relink;
 mod search;
@@ -15,8 +16,9 @@ mod tree;
 mod virtual_environment;
 
 pub use linking::Linking;
+pub use members::Member;
 pub use relink::Relink;
-pub use survey::{Binary, Member, Survey};
+pub use survey::{Binary, Survey};
 pub use tree::{TreePlan, from_origin};
 
 /// The file name and the soname of the hook.

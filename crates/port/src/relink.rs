@@ -1,7 +1,8 @@
 //! Changes what an ELF file tells the dynamic loader.
 //!
-//! Nothing in the file moves. A new segment at its end holds the program headers, the dynamic entries and their
-//! strings, so the cost does not depend on the size of the code.
+//! Nothing in the file moves. A new segment at its end holds the dynamic entries and their strings, so the cost does not
+//! depend on the size of the code. Its header takes the place of one that the loader does not need, since GNU `strip`
+//! breaks a file whose program headers have moved. Only if there is none do those move to the new segment too.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -20,8 +21,9 @@ const SIGNATURE_TRAILER: &[u8] = b"~Module signature appended~\n";
 
 #[derive(Clone, Debug, Default)]
 pub struct Relink {
-    /// It becomes a `DT_RPATH`, so that it comes before `LD_LIBRARY_PATH`.
     pub search_path: Vec<String>,
+    /// Otherwise it becomes a `DT_RPATH`, which comes before `LD_LIBRARY_PATH`.
+    pub is_runpath: bool,
     /// A library to load after those that the file links.
     pub needed: Option<String>,
     /// A library whose symbols come before the file's own.
@@ -77,7 +79,9 @@ impl Relink {
         }
 
         let (offset, address) = end_of(&dynamic, file.len() as u64)?;
-        let table_size = (size_of_val(dynamic.segments) + size_of::<Segment>()) as u64;
+        let spare = spare_segment(&dynamic);
+        let table_size =
+            if spare.is_some() { 0 } else { (size_of_val(dynamic.segments) + size_of::<Segment>()) as u64 };
         let entries_size = size_of_val(&entries[..]) as u64;
         let (strings_start, strings_size) = (table_size + entries_size, strings.len() as u64);
         for entry in &mut entries {
@@ -98,14 +102,17 @@ impl Relink {
             p_align: U64::new(LE, alignment),
         };
         let moved = |old: &Segment| match old.p_type(LE) {
-            elf::PT_PHDR => segment(elf::PT_PHDR, 0, table_size, 8),
+            elf::PT_PHDR if spare.is_none() => segment(elf::PT_PHDR, 0, table_size, 8),
             elf::PT_DYNAMIC => segment(elf::PT_DYNAMIC, table_size, entries_size, 8),
             _ => *old,
         };
         let added = segment(elf::PT_LOAD, 0, strings_start + strings_size, PAGE);
-        let segments = Vec::from_iter(dynamic.segments.iter().map(moved).chain([added]));
-        patches.set(&dynamic.header.e_phoff, U64::new(LE, offset));
+        let kept = dynamic.segments.iter().enumerate().filter(|&(index, _)| Some(index) != spare);
+        let segments = Vec::from_iter(kept.map(|(_, old)| moved(old)).chain([added]));
+        let table_offset = if spare.is_some() { dynamic.header.e_phoff(LE) } else { offset };
+        patches.set(&dynamic.header.e_phoff, U64::new(LE, table_offset));
         patches.set(&dynamic.header.e_phnum, U16::new(LE, segments.len().try_into()?));
+        patches.list.push((table_offset, bytes_of_slice(&segments).to_vec()));
         if let Some(own) = sections.iter().find(|section| section.sh_type(LE) == elf::SHT_DYNAMIC) {
             let of_strings = sections.section(own.link(LE))?;
             for (section, start, size) in [(own, table_size, entries_size), (of_strings, strings_start, strings_size)] {
@@ -114,7 +121,7 @@ impl Relink {
                 patches.set(&section.sh_size, U64::new(LE, size));
             }
         }
-        patches.list.push((offset, [bytes_of_slice(&segments), bytes_of_slice(&entries), &strings].concat()));
+        patches.list.push((offset + table_size, [bytes_of_slice(&entries), &strings].concat()));
         Ok(patches)
     }
 
@@ -130,7 +137,8 @@ impl Relink {
         }
         let search_path = self.search_path.join(":");
         let texts = [self.needed.as_deref(), self.auxiliary, Some(&search_path)];
-        for (tag, text) in [elf::DT_NEEDED, elf::DT_AUXILIARY, elf::DT_RPATH].into_iter().zip(texts) {
+        let path_tag = if self.is_runpath { elf::DT_RUNPATH } else { elf::DT_RPATH };
+        for (tag, text) in [elf::DT_NEEDED, elf::DT_AUXILIARY, path_tag].into_iter().zip(texts) {
             entries.extend(text.map(|text| entry(tag, add_string(strings, text))));
         }
         entries.push(entry(elf::DT_NULL, 0));
@@ -164,6 +172,13 @@ impl Relink {
         }
         Ok(())
     }
+}
+
+/// Only a program needs a header for its program headers. The loader reads no note but the properties, which have two.
+fn spare_segment(dynamic: &Dynamic<'_>) -> Option<usize> {
+    let of_kind = |kind| dynamic.segments.iter().enumerate().filter(move |(_, segment)| segment.p_type(LE) == kind);
+    let table = of_kind(elf::PT_PHDR).filter(|_| !dynamic.is_program());
+    table.chain(of_kind(elf::PT_NOTE)).map(|(index, _)| index).next()
 }
 
 /// The offset and the address of the new segment.

@@ -10,6 +10,7 @@ use waveport_container::kpack::Marker;
 use waveport_container::{Container, Error};
 use waveport_split::map;
 
+use crate::members::{self, Member};
 use crate::mentions::Mentions;
 use crate::search::Search;
 use crate::{HIP, HOOK, Linking, project_name};
@@ -18,17 +19,6 @@ use crate::{HIP, HOOK, Linking, project_name};
 const NEVER_COPIED: [&str; 9] = ["ld", "c", "m", "mvec", "dl", "pthread", "rt", "util", "python3"];
 /// How the names of ROCm's libraries start.
 const ROCM_LIBRARIES: [&str; 6] = ["libamd", "libhip", "libhsa", "libMIOpen", "librccl", "libroc"];
-
-/// What lies at one place of the input.
-#[derive(Clone, Debug)]
-pub enum Member {
-    File(PathBuf),
-    Folder(PathBuf),
-    /// With its target.
-    Link(PathBuf),
-    /// A file that the input lacks, with its contents.
-    New(Vec<u8>),
-}
 
 /// A program or a shared library.
 #[derive(Debug)]
@@ -42,7 +32,7 @@ pub struct Binary {
     pub reaches_hip: bool,
     /// Whether a binary of the input that loads HIP loads it too.
     pub is_used: bool,
-    /// The files and folders that it looks for beside itself, each with its path from there.
+    /// The files and folders that it looks for beside itself, each with its path from there, or by an absolute one.
     pub data: Vec<(PathBuf, PathBuf)>,
     pub(crate) place: Option<PathBuf>,
     pub(crate) is_system: bool,
@@ -95,46 +85,55 @@ impl Binary {
 impl Survey {
     /// Programs and files of GPU code get places in `bin`, and shared libraries in `lib`.
     pub fn of_files(paths: &[PathBuf]) -> Result<Self> {
-        let mut members = BTreeMap::new();
+        let (mut members, mut places, mut libraries, mut programs) =
+            (BTreeMap::new(), HashMap::new(), Vec::new(), Vec::new());
         for path in paths {
             let linking = map(path).map_err(Into::into).and_then(|bytes| Linking::read(&bytes));
             let linking = linking.with_context(|| format!("cannot read {}", path.display()))?;
-            let folder = Path::new(if linking.as_ref().is_some_and(|it| !it.is_program) { "lib" } else { "bin" });
-            let place = folder.join(path.file_name().unwrap_or_default());
-            let earlier = members.insert(place, Member::File(std::path::absolute(path)?));
-            ensure!(earlier.is_none(), "{}: another input has the same name", path.display());
+            let (name, absolute) = (path.file_name().unwrap_or_default(), std::path::absolute(path)?);
+            let library = linking.filter(|linking| !linking.is_program);
+            let folder = Path::new(if library.is_some() { "lib" } else { "bin" });
+            let (place, beside) = (folder.join(name), absolute.parent().and_then(|it| it.canonicalize().ok()));
+            let own = places.entry(path.canonicalize()?).or_insert(place.clone()).clone();
+            let link = || Member::Link(Path::new("..").join(&own));
+            let member = if own == place { Member::File(absolute) } else { link() };
+            let is_repeated =
+                matches!((&member, members.get(&place)), (Member::File(a), Some(Member::File(b))) if a == b);
+            ensure!(
+                is_repeated || members.insert(place, member).is_none(),
+                "{}: another input has the same name",
+                path.display()
+            );
+            match library {
+                Some(library) => libraries.push((library.soname.filter(|it| !it.contains('/')), name, beside, link())),
+                None => programs.push(beside),
+            }
+        }
+        // Programs ask for a library by its soname, and may look for a plug-in beside themselves.
+        for (soname, name, beside, link) in libraries {
+            let in_bin = programs.contains(&beside).then(|| Path::new("bin").join(name));
+            for place in soname.map(|soname| Path::new("lib").join(soname)).into_iter().chain(in_bin) {
+                members.entry(place).or_insert(link.clone());
+            }
         }
         Self::of(members, None)
     }
 
     pub fn of_folder(folder: &Path) -> Result<Self> {
         let root = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
-        let mut members = BTreeMap::new();
-        for entry in WalkDir::new(&root).min_depth(1) {
-            let entry = entry?;
-            let (path, kind) = (entry.path().to_owned(), entry.file_type());
-            let place = path.strip_prefix(&root)?.to_owned();
-            let member = match () {
-                () if kind.is_dir() => Member::Folder(path),
-                () if kind.is_file() => Member::File(path),
-                () if kind.is_symlink() => Member::Link(fs::read_link(&path)?),
-                () => bail!("{}: it is not a file, a folder or a symbolic link", path.display()),
-            };
-            members.insert(place, member);
-        }
-        Self::of(members, Some(root))
+        Self::of(members::of_folder(&root)?, Some(root))
     }
 
     fn of(members: BTreeMap<PathBuf, Member>, root: Option<PathBuf>) -> Result<Self> {
         let mut survey = Self { members: members.clone(), binaries: Vec::new(), root, by_real_path: HashMap::new() };
         // Python loads some libraries ahead of those that link them, so a name within the input needs no search path.
-        let mut by_name = HashMap::new();
+        let mut by_name = HashMap::<_, Vec<_>>::new();
         for (place, member) in members {
             let Member::File(path) = member else { continue };
             let Some(index) = survey.add(&path, &[])? else { continue };
             let binary = &mut survey.binaries[index];
             binary.place.get_or_insert(place);
-            by_name.entry(binary.linking.soname.clone().unwrap_or(binary.name())).or_insert(path);
+            by_name.entry(binary.linking.soname.clone().unwrap_or(binary.name())).or_default().push(path);
         }
         let (search, mut next) = (Search::new(), 0);
         while next < survey.binaries.len() {
@@ -154,7 +153,7 @@ impl Survey {
             return Ok(Some(known));
         }
         let bytes = map(&real).with_context(unreadable)?;
-        let has_code = matches!(Container::parse(&bytes), Ok(_) | Err(Error::Split | Error::Bundle { .. }));
+        let has_code = members::has_code(&bytes);
         let linking = match Linking::read(&bytes) {
             Err(error) if self.root.is_none() || has_code => return Err(error.context(unreadable())),
             linking => linking.unwrap_or_default(),
@@ -180,18 +179,23 @@ impl Survey {
     }
 
     /// Adds what one binary loads.
-    fn follow(&mut self, index: usize, search: &Search, by_name: &HashMap<String, PathBuf>) -> Result<()> {
+    fn follow(&mut self, index: usize, search: &Search, by_name: &HashMap<String, Vec<PathBuf>>) -> Result<()> {
         let Binary { path, real, linking, inherited, .. } = &self.binaries[index];
+        let namesakes = |name: &str| by_name.get(name).map_or(&[][..], |paths| paths);
         let find = |name: &str| {
+            let sibling = namesakes(name).iter().find(|other| other.parent() == path.parent());
+            let own = sibling.or(namesakes(name).first().filter(|_| namesakes(name).len() == 1)).cloned();
+            let [own, system] = [own, search.in_system(name)];
             let listed = search.in_paths(name, linking, path, inherited);
-            let own = by_name.get(name).filter(|_| listed.as_ref().is_none_or(|it| !self.holds(it)));
-            own.cloned().or(listed).or_else(|| search.in_system(name))
+            listed.or(if is_of_rocm(name) { own.or(system) } else { system.or(own) })
         };
         let (mut found, mut missing) = (Vec::new(), Vec::new());
         for name in linking.needed.iter().filter(|name| is_ever_copied(name)) {
             match find(name) {
                 Some(path) => found.push((name.clone(), path, Way::Linked)),
-                None => missing.push(name.clone()),
+                None if namesakes(name).is_empty() => missing.push(name.clone()),
+                // Whatever starts the program picks one of them.
+                None => found.extend(namesakes(name).iter().map(|path| (name.clone(), path.clone(), Way::InPlace))),
             }
         }
         let (name, folder) = (self.binaries[index].name(), path.parent().unwrap_or(path));
@@ -210,17 +214,29 @@ impl Survey {
                 () => folder.join(relative).is_file().then(|| (relative.into(), folder.join(relative), Way::Beside)),
             });
         }
-        let in_place = mentions.folders.iter().flat_map(|folder| libraries_in(folder.as_ref(), ""));
+        let in_place = mentions.folders.iter().flat_map(|folder| libraries_in(folder.as_ref(), "", 1));
         found.extend(in_place.map(|(name, path)| (name, path, Way::InPlace)));
+        // A compiler can split the path of a folder of plug-ins into constants. The folder is named after the library.
+        let (project, is_system) = (project_name(&name), self.binaries[index].is_system);
+        if !linking.is_program && !project.is_empty() {
+            let way = if is_system { Way::InPlace } else { Way::Beside };
+            let plug_ins = libraries_in(&folder.join(project), "", 2).into_iter();
+            found.extend(plug_ins.map(|(name, path)| (format!("{project}/{name}"), path, way)));
+        }
         // ggml works out the names of its plug-ins, such as `libggml-hip.so`.
-        if !self.binaries[index].is_system && self.root.is_none() {
-            let siblings = libraries_in(folder, &format!("lib{}-", crate::short_name(&name)));
-            found.extend(siblings.into_iter().map(|(name, path)| (name, path, Way::Beside)));
+        if !is_system && self.root.is_none() {
+            let is_program = |it: &&Binary| it.is_in_input() && it.linking.is_program;
+            let folders = self.binaries.iter().filter(is_program).filter_map(|it| it.path.parent()).chain([folder]);
+            let start = format!("lib{}-", crate::short_name(&name));
+            found.extend(
+                folders.flat_map(|it| libraries_in(it, &start, 1)).map(|(name, path)| (name, path, Way::Beside)),
+            );
         }
 
         let passed_on =
             if linking.is_rpath { [linking.folders(path), inherited.clone()].concat() } else { inherited.clone() };
-        let beside = mentions.code_files.iter().map(|name| PathBuf::from(name.trim_start_matches('/')));
+        let beside =
+            mentions.code_files.iter().flat_map(|name| [name, name.trim_start_matches('/')]).map(PathBuf::from);
         let data = Vec::from_iter(beside.map(|name| (folder.join(&name), name)).filter(|(path, _)| path.is_file()));
         for (name, path, way) in found {
             let Some(binary) = self.add(&path, &passed_on)?.filter(|&binary| binary != index) else { continue };
@@ -230,11 +246,6 @@ impl Survey {
         }
         (self.binaries[index].missing, self.binaries[index].data) = (missing, data);
         Ok(())
-    }
-
-    fn holds(&self, path: &Path) -> bool {
-        let known = path.canonicalize().ok().and_then(|real| self.by_real_path.get(&real).copied());
-        known.is_some_and(|index| self.binaries[index].is_in_input())
     }
 
     fn mark_users_of_hip(&mut self) {
@@ -284,8 +295,7 @@ impl Survey {
                     |it: &Binary| it.loads.iter().any(|load| load.binary == index && load.way == Way::Linked);
                 let is_certain =
                     binary.is_in_input() || self.binaries.iter().any(|it| it.is_in_input() && is_linked(it));
-                let is_of_rocm = ROCM_LIBRARIES.iter().any(|start| name.starts_with(start));
-                if is_certain && (self.root.is_none() || binary.has_code || is_of_rocm) {
+                if is_certain && (self.root.is_none() || binary.has_code || is_of_rocm(name)) {
                     bail!("{problem}\nhelp: install it, or put its folder on LD_LIBRARY_PATH");
                 }
                 if binary.reaches_hip {
@@ -296,10 +306,20 @@ impl Survey {
         Ok(())
     }
 
-    /// A binary that a port or a split has made load the hook.
-    pub fn ported(&self) -> Option<&Binary> {
-        self.binaries.iter().find(|binary| binary.is_used && binary.linking.loads_hook())
+    /// Those too that they link, and so on.
+    pub fn all_linked<'a>(&'a self, binary: &'a Binary) -> Vec<&'a Binary> {
+        let (mut all, mut next) = (vec![binary], 0);
+        while let Some(&binary) = all.get(next) {
+            let new = self.linked(binary).map(|(_, it)| it).filter(|it| all.iter().all(|known| known.real != it.real));
+            all.extend(Vec::from_iter(new));
+            next += 1;
+        }
+        all.split_off(1)
     }
+}
+
+fn is_of_rocm(name: &str) -> bool {
+    ROCM_LIBRARIES.iter().any(|start| name.starts_with(start))
 }
 
 fn is_ever_copied(name: &str) -> bool {
@@ -307,12 +327,16 @@ fn is_ever_copied(name: &str) -> bool {
     !NEVER_COPIED.contains(&project_name(file_name)) && !file_name.starts_with("ld-") && file_name != HOOK
 }
 
-fn libraries_in(folder: &Path, start: &str) -> Vec<(String, PathBuf)> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut named = Vec::from_iter(entries.filter_map(|it| Some((it.file_name().into_string().ok()?, it.path()))));
-    named.retain(|(name, path)| name.starts_with(start) && name.ends_with(".so") && path.is_file());
-    named.sort();
+/// Each with its path from the folder, which starts with `start`.
+fn libraries_in(folder: &Path, start: &str, levels: usize) -> Vec<(String, PathBuf)> {
+    let paths =
+        WalkDir::new(folder).max_depth(levels).sort_by_file_name().into_iter().flatten().map(|it| it.into_path());
+    let named = paths.filter_map(|path| Some((path.strip_prefix(folder).ok()?.to_str()?.to_owned(), path)));
     named
+        .filter(|(name, path)| {
+            name.starts_with(start) && name.ends_with(".so") && path.is_file() && fs::File::open(path).is_ok()
+        })
+        .collect()
 }
 
 /// Adds the folders that are named after a library, and the archives of a split binary.

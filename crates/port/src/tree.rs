@@ -55,7 +55,7 @@ impl TreePlan {
                 place.map_or(Ok(()), |place| plan.place(load.binary, loaded, place, can_link))?;
             }
         }
-        for (index, binary) in used() {
+        for (index, binary) in survey.binaries.iter().enumerate() {
             plan.add_data(index, binary)?;
             plan.relink(survey, index, home)?;
         }
@@ -83,11 +83,18 @@ impl TreePlan {
 
     fn add_data(&mut self, index: usize, binary: &Binary) -> Result<()> {
         let Some(folder) = self.places[index].as_ref().and_then(|place| place.parent()) else { return Ok(()) };
-        for (source, place) in binary.data.iter().filter(|_| !binary.is_in_input() || self.root.is_none()) {
+        let is_missing = !binary.is_in_input() || self.root.is_none();
+        for (source, place) in binary.data.iter().filter(|(_, place)| is_missing && place.is_relative()) {
             let outside = || format!("{} looks for {}, above the copy", binary.path.display(), place.display());
             let place = tidy(&folder.join(place)).with_context(outside)?;
             for entry in WalkDir::new(source).follow_links(true) {
-                let entry = entry?;
+                let dangles =
+                    |error: &walkdir::Error| error.path().is_some_and(|path| path.is_symlink() && !path.exists());
+                let Some(entry) =
+                    entry.map(Some).or_else(|error| if dangles(&error) { Ok(None) } else { Err(error) })?
+                else {
+                    continue;
+                };
                 let place = place.iter().chain(entry.path().strip_prefix(source)?).collect();
                 if entry.file_type().is_file() {
                     self.members.entry(place).or_insert(Member::File(entry.path().canonicalize()?));
@@ -101,7 +108,14 @@ impl TreePlan {
         let (binary, Some(place)) = (&survey.binaries[index], &self.places[index]) else { return Ok(()) };
         let loads = || binary.loads.iter().filter(|load| matches!(load.way, Way::Linked | Way::ByName));
         let placed = Vec::from_iter(loads().filter_map(|load| Some((load, self.places[load.binary].as_ref()?))));
-        if !binary.reaches_hip && (placed.is_empty() || binary.is_in_input() && self.root.is_some()) {
+        let own_path = self.moved_search_path(binary, place)?;
+        if !binary.is_used || !binary.reaches_hip && (placed.is_empty() || binary.is_in_input() && self.root.is_some())
+        {
+            if own_path != binary.linking.search_path {
+                let relink =
+                    Relink { search_path: own_path, is_runpath: !binary.linking.is_rpath, ..Relink::default() };
+                self.relinks.insert(place.clone(), relink);
+            }
             return Ok(());
         }
         // A library that stays where it is would load the machine's own HIP, unless the copy has been loaded before.
@@ -112,23 +126,35 @@ impl TreePlan {
         let hip = hip.and_then(|(_, place)| place.as_ref());
 
         let folders = placed.iter().map(|(_, place)| *place).chain(hip).filter_map(|place| place.parent());
-        let mut search_path = Vec::new();
+        // A library may be loaded through a link in `bin`.
+        let is_linked_in_bin = self.root.is_none() && place.parent() == Some(home);
+        let mut search_path = Vec::from_iter(is_linked_in_bin.then(|| format!("$ORIGIN/../{}", home.display())));
         for folder in [home].into_iter().chain(folders) {
-            search_path.push(from_origin(place, folder).with_context(|| binary.path.display().to_string())?);
+            search_path.push(from_origin(place, folder).with_context(|| place.display().to_string())?);
         }
-        let is_outside = |folder: &&String| self.root.as_ref().is_none_or(|root| !Path::new(folder).starts_with(root));
-        search_path.extend(binary.linking.search_path.iter().filter(is_outside).cloned());
+        search_path.extend(own_path);
         let mut seen = std::collections::HashSet::new();
         search_path.retain(|folder| seen.insert(folder.clone()));
         let relink = Relink {
             search_path,
             needed: hip.map(|place| file_name(&place.to_string_lossy()).to_owned()),
-            auxiliary: binary.is_hip().then_some(HOOK),
+            is_runpath: false,
+            auxiliary: (binary.is_hip() && !binary.linking.loads_hook()).then_some(HOOK),
             unpinned: placed.iter().map(|(load, _)| load.name.clone()).collect(),
             renamed: Vec::new(),
         };
         self.relinks.insert(place.clone(), relink);
         Ok(())
+    }
+
+    /// A binary's own search path, such that what led into the input's folder leads into the copy.
+    fn moved_search_path(&self, binary: &Binary, place: &Path) -> Result<Vec<String>> {
+        let moved = |(text, folder): (&String, PathBuf)| {
+            let real = folder.canonicalize().unwrap_or(folder);
+            let inside = self.root.as_ref().and_then(|root| real.strip_prefix(root).ok());
+            inside.filter(|_| text.starts_with('/')).map_or(Ok(text.clone()), |inside| from_origin(place, inside))
+        };
+        binary.linking.search_path.iter().zip(binary.linking.folders(&binary.path)).map(moved).collect()
     }
 
     /// Where the copy has a file of the input or of a library's data.
@@ -189,6 +215,9 @@ impl TreePlan {
         let (Some(root), Some(folder)) = (&self.root, place.parent()) else { return target.into() };
         if target.is_relative() && tidy(&folder.join(target)).is_some() {
             return target.into();
+        }
+        if let Ok(inside) = target.strip_prefix(root) {
+            return relative(folder, inside);
         }
         let absolute = root.join(folder).join(target);
         let real = absolute.parent().and_then(|it| Some(it.canonicalize().ok()?.join(absolute.file_name()?)));

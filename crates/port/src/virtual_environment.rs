@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
-/// Both `sh` and Python can read this start of a script. It runs the Python that lies beside the script.
+/// It runs the Python that lies beside the script. It is one line, so that a docstring still comes first.
 const LAUNCHER: &[u8] =
-    b"#!/bin/sh\n'''exec' \"$(dirname -- \"$(realpath -- \"$0\")\")/python\" \"$0\" \"$@\"\n' '''\n";
+    b"#!/usr/bin/env -S /bin/sh -c 'exec \"$(dirname \"$(realpath \"$0\")\")/python\" \"$0\" \"$@\"'\n";
 /// pip starts a script like this if the path of Python is long or has a space.
 const PIPS_LAUNCHER: &[u8] = b"#!/bin/sh\n'''exec'";
 

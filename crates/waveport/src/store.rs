@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 use serde::{Deserialize, Serialize};
 pub use waveport_cache::Key;
 use waveport_container::kpack::Archive;
 use waveport_container::{Bundle, Container, Label};
-use waveport_port::Linking;
+use waveport_port::{Linking, short_name};
 use waveport_target::{Processor, TargetId};
 use waveport_translate::Form;
 
@@ -33,14 +33,18 @@ pub struct Manifest {
     pub gpus: Vec<String>,
     /// The sources that were asked for, as in `WAVEPORT_SOURCE`.
     pub sources: String,
-    /// By GPU and library: the source from which a split has made the code that the library has for that GPU.
-    pub made_from: BTreeMap<String, BTreeMap<String, String>>,
+    /// By GPU and library: the processor that the library is shown, where the hook could not work that out.
+    pub shown: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 impl Manifest {
     pub(crate) fn new(gpus: &[TargetId], sources: &str) -> Self {
         let gpus = gpus.iter().map(|gpu| gpu.processor.to_string()).collect();
-        Self { version: FORMAT_VERSION, gpus, sources: sources.into(), made_from: BTreeMap::new() }
+        Self { version: FORMAT_VERSION, gpus, sources: sources.into(), shown: BTreeMap::new() }
+    }
+
+    pub(crate) fn show(&mut self, file_name: &str, gpu: Processor, source: TargetId) {
+        self.shown.entry(gpu.to_string()).or_default().insert(short_name(file_name).into(), source.to_string());
     }
 }
 
@@ -73,6 +77,12 @@ fn unless_absent<T>(read: io::Result<T>, path: &Path) -> Result<Option<T>> {
     }
 }
 
+fn copied(bytes: &[u8]) -> io::Result<Mmap> {
+    let mut copy = MmapMut::map_anon(bytes.len())?;
+    copy.copy_from_slice(bytes);
+    copy.make_read_only()
+}
+
 impl Store {
     /// A binary that has a store names its folder first in its `DT_RPATH`.
     pub fn of_binary(path: &Path, linking: &Linking) -> Result<Option<Self>> {
@@ -98,8 +108,8 @@ impl Store {
         self.manifest.gpus.iter().any(|name| name == gpu.name())
     }
 
-    pub fn made_from(&self, gpu: Processor, library: &str) -> Option<TargetId> {
-        self.manifest.made_from.get(gpu.name())?.get(waveport_port::short_name(library))?.parse().ok()
+    pub fn shown(&self, gpu: Processor, library: &str) -> Option<TargetId> {
+        self.manifest.shown.get(gpu.name())?.get(short_name(library))?.parse().ok()
     }
 
     /// An offload bundle whose one entry stands in for a whole code object. The key may be an alias.
@@ -109,6 +119,9 @@ impl Store {
         ensure!(name.bytes().all(|byte| byte.is_ascii_hexdigit()), "{} is damaged", alias.display());
         let path = self.path(gpu, name, WHOLE);
         let bundle = unless_absent(waveport_split::map(&path), &path)?;
+        // HIP 6.3 cannot read code from a mapped file whose path has a space.
+        let has_space = path.as_os_str().as_encoded_bytes().iter().any(u8::is_ascii_whitespace);
+        let bundle = bundle.map(|bundle| if has_space { copied(&bundle) } else { Ok(bundle) }).transpose()?;
         let check = |bundle: Mmap| Container::parse(&bundle).map(drop).map(|()| bundle);
         bundle.map(check).transpose().with_context(|| format!("{} is damaged", path.display()))
     }
@@ -121,6 +134,12 @@ impl Store {
 }
 
 impl StoredKernels {
+    pub fn has(&self, name: &str) -> bool {
+        [Form::SharingData, Form::LdsInMemory]
+            .iter()
+            .any(|&form| self.0.objects(&kernel_key(name, form)).next().is_some())
+    }
+
     /// An entry's arch is the name of the method that made it.
     pub fn get(&self, name: &str, form: Form) -> Result<Option<(Vec<u8>, Method)>> {
         let Some((method, stored)) = self.0.objects(&kernel_key(name, form)).next() else { return Ok(None) };

@@ -34,6 +34,8 @@ impl PortedCopy {
             Software::Wheel(package) => workplace.download_wheel(package)?,
         };
         let mut port = workplace.command(rocm, ["waveport", "port", "--to", gpu]);
+        // CuPy links RCCL, whose few kernels are too large to translate. A launch of a refused kernel fails its test.
+        port.args(matches!(software, Software::Wheel(_)).then_some("--keep-going"));
         let table = output(port.arg(input).arg("-o").arg(&made))?;
         match software {
             Software::Program(_) => fs::rename(&made, &moved)?,

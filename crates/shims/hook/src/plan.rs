@@ -66,11 +66,11 @@ fn treatment(policy: &Policy, gpu: Processor, labels: &[Label], usage: Use) -> R
         }
         Use::Module(_) => libraries::client(policy, gpu),
     };
-    let is_made_for_it = library.as_ref().is_some_and(|library| library.made_from(gpu).is_some());
+    let is_made_for_it = library.as_ref().is_some_and(|library| library.recorded_source(gpu).is_some());
     if is_made_for_it && policy.presented_for(gpu).is_none() && available.iter().any(|it| it.processor == gpu) {
         return journal::choice(gpu, Choice::Own).map(|()| Treatment::Own);
     }
-    let wish = policy.wish(gpu, || library.as_ref()?.wish(policy, gpu));
+    let wish = policy.wish(gpu, || library.as_ref()?.wish_as_caller(policy, gpu));
     let mut choice = policy.choose(gpu, &available, wish);
     // HIP compiles SPIR-V for the GPU itself.
     let has_spirv = labels.iter().any(|label| label.id.contains("spirv"));

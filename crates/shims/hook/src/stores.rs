@@ -9,20 +9,30 @@ use waveport::sources::{HIP, Linking};
 use waveport::split::map;
 use waveport::store::{Key, Store, StoredKernels, object_key};
 use waveport_container::Container;
-use waveport_target::{Processor, TargetId};
+use waveport_target::Processor;
 
 use crate::libraries::Mapped;
 use crate::{lock, report};
 
 static STORES: Mutex<Vec<Arc<Store>>> = Mutex::new(Vec::new());
 
-/// Adds the store of the binary at this path, if it has one. Without a readable store its sources would be wrong.
-pub fn add(path: &Path, linking: &Linking) {
+/// Adds the store of the binary at this path, if it has one. Without that store the binary's source would be wrong.
+pub fn add(path: &Path, linking: &Linking) -> Option<Arc<Store>> {
     let store = Store::of_binary(path, linking).map_err(report::error).unwrap_or_else(|()| report::exit_refused());
-    let mut stores = lock(&STORES);
-    let is_new = |store: &Store| stores.iter().all(|known| known.folder != store.folder);
-    let store = store.filter(is_new);
-    stores.extend(store.map(Arc::new));
+    if store.is_none() && linking.loads_hook() && linking.search_path.first().is_some_and(|it| it.contains(".waveport"))
+    {
+        report::error(format_args!(
+            "{} has lost its translations, which lay in {}",
+            path.display(),
+            linking.search_path[0]
+        ));
+        report::exit_refused();
+    }
+    let (store, mut stores) = (Arc::new(store?), lock(&STORES));
+    if stores.iter().all(|known| known.folder != store.folder) {
+        stores.push(store.clone());
+    }
+    Some(store)
 }
 
 /// Adds the store of a ported HIP.
@@ -45,10 +55,6 @@ pub fn serve(gpu: Processor) -> bool {
 /// What the port was asked for, as in `WAVEPORT_SOURCE`.
 pub fn requested_sources() -> String {
     lock(&STORES).first().map(|store| store.manifest.sources.clone()).unwrap_or_default()
-}
-
-pub fn made_from(gpu: Processor, library: &str) -> Option<TargetId> {
-    serving(gpu).find_map(|store| store.made_from(gpu, library))
 }
 
 /// A bundle with the translation of a whole code object.

@@ -5,11 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use waveport_port::{Member, Survey};
+use waveport_port::{Binary, Member, Survey};
 use waveport_split::wheel;
 
 use crate::error::Error;
-use crate::store;
+use crate::store::Store;
 
 pub struct Unit {
     /// For messages.
@@ -58,11 +58,22 @@ impl Unit {
         Ok(units)
     }
 
+    /// Those of the binaries that are picked.
+    pub fn stores(&self, is_picked: impl Fn(&Binary) -> bool) -> Result<Vec<Store>> {
+        let binaries = self.survey.binaries.iter().filter(|binary| binary.reaches_hip && is_picked(binary));
+        binaries.filter_map(|binary| Store::of_binary(&binary.path, &binary.linking).transpose()).collect()
+    }
+
+    /// Whether a port or a split has made it load the hook.
+    pub fn is_copy(&self) -> Result<bool> {
+        Ok(!self.stores(Binary::is_in_input)?.is_empty())
+    }
+
     pub fn check_portable(&self) -> Result<()> {
         let Self { name, survey, .. } = self;
         let named =
             |wanted: &[&str]| survey.members.keys().find(|place| wanted.iter().any(|name| place.ends_with(name)));
-        if named(&[store::MANIFEST]).is_some() || survey.ported().is_some() {
+        if self.is_copy()? {
             let error = Error::failed(format_args!("{name} has been ported before"));
             bail!(error.with_help("port the original, and name all GPUs in `--to`"));
         }

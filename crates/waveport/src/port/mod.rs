@@ -4,6 +4,7 @@
 //! [store](crate::store) of translations.
 
 mod budget;
+mod code_files;
 mod inputs;
 mod needs;
 pub(crate) mod packages;
@@ -28,7 +29,7 @@ use crate::error::{Error, Result};
 use crate::pipeline::{Engine, Workers, checks_by_default};
 use crate::progress::{Meter, OnProgress};
 use crate::sources::{Requests, tensile};
-use crate::store::{self, Manifest, Store};
+use crate::store::{self, Manifest};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -87,21 +88,41 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
         if needs.groups.is_empty() {
             return Err(Error::failed(format_args!("{}: no GPU code was found in it or in what it loads", unit.name)));
         }
-        let tree = TreePlan::new(&unit.survey, &unit.home, !unit.is_wheel, |binary| needs.lacks_code(binary))?;
+        let tree = TreePlan::new(&unit.survey, &unit.home, !unit.is_wheel, |binary| needs.lacks_code(binary));
+        let tree = tree.with_context(|| unit.name.clone())?;
         planned.push((unit, needs, tree));
     }
-    let manifest = Manifest::new(&cards, &options.sources);
+    let binaries = Vec::from_iter(units.iter().flat_map(|unit| &unit.survey.binaries).map(|binary| binary.name()));
+    if let Some(name) = requests.unknown_library(&binaries) {
+        return Err(Error::usage(format_args!(
+            "--from names `{}`, which the input does not load",
+            name.escape_debug()
+        )));
+    }
+    let mut used =
+        planned.iter().flat_map(|(_, needs, _)| &needs.groups).flat_map(|group| group.wishes.iter().flatten());
+    if let Some(source) = requests.for_all.filter(|source| !used.any(|wish| wish.source.processor == source.processor))
+    {
+        return Err(Error::usage(format_args!(
+            "--from names {source}, but no library has such code that can be ported"
+        )));
+    }
     for (unit, needs, tree) in &mut planned {
         let folder = work.as_ref().map(|work| work.translations(options)).transpose()?;
         let made = Translations { options, workers, folder: folder.as_deref() }.make(needs, progress, &mut report)?;
         tree.members.extend(made.into_iter().map(|(place, file)| (unit.home.join(place), Member::File(file))));
         tree.members.insert(unit.home.join(HOOK), Member::File(options.hook.clone()));
+        let mut manifest = Manifest::new(&cards, &options.sources);
+        needs.shown.iter().for_each(|(binary, gpu, source)| manifest.show(binary, *gpu, *source));
         tree.members.insert(unit.home.join(store::MANIFEST), Member::New(manifest_text(&manifest).into()));
         for (index, name, _) in needs.stand_ins() {
             let place = index.canonicalize().ok().and_then(|index| Some(tree.place_of(&index)?.with_file_name(name)));
             tree.members.extend(place.map(|place| (place, Member::New(tensile::STAND_IN.into()))));
         }
         report.size += tree.size();
+    }
+    if report.rows.iter().all(Row::has_code) {
+        log::warn!("all libraries have code for these GPUs, so the original runs on them too");
     }
     let Some(work) = work.filter(|_| options.keep_going || report.refusals.is_empty()) else { return Ok(report) };
 
@@ -128,9 +149,8 @@ pub fn diagnose(path: &Path, targets: &[TargetId]) -> Result<Diagnosis> {
     waveport_process::cleanup::remove_on_signal(scratch.path());
     let unit = Unit::all(&[path.to_owned()], scratch.path())?.remove(0);
     unit.survey.check_complete()?;
-    let store =
-        unit.survey.ported().map(|binary| Store::of_binary(&binary.path, &binary.linking)).transpose()?.flatten();
-    let requests = Requests::parse(store.as_ref().map_or("", |store| &store.manifest.sources), store::MANIFEST)?;
+    let stores = unit.stores(|binary| binary.is_used)?;
+    let requests = Requests::parse(stores.first().map_or("", |store| &store.manifest.sources), store::MANIFEST)?;
     let needs = Needs::find(&unit.survey, &needs::cards(targets)?, &requests, |binary| binary.is_used)?;
-    Ok(Diagnosis { rows: needs.rows(), ported_to: store.map(|store| store.manifest.gpus) })
+    Ok(Diagnosis { rows: needs.rows(&stores)?, is_copy: unit.is_copy()? })
 }

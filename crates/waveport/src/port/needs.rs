@@ -4,20 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use walkdir::WalkDir;
 use waveport_container::Label;
 use waveport_port::{Binary, Member, Survey};
 use waveport_target::{Processor, TargetId};
 use waveport_translate::{Route, best_source, route};
 
+use super::code_files::{CodeFile, Modules, files_in, targets, without_processors};
 use super::report::Row;
 use crate::error::Error;
-use crate::input::Input;
 use crate::sources::{Contents, Offer, Requests, Wish, default_xnack, runs_on, tensile};
+use crate::store::{self, Store, StoredKernels};
 
 pub struct Needs {
     pub cards: Vec<TargetId>,
     pub groups: Vec<Group>,
+    /// The binaries whose source on a GPU the hook cannot work out by itself.
+    pub shown: Vec<(String, Processor, TargetId)>,
 }
 
 /// The code of one library, or the loose files of one folder.
@@ -30,14 +32,6 @@ pub struct Group {
     pub indexes: Vec<(Processor, PathBuf)>,
     /// For each card.
     pub wishes: Vec<Option<Wish>>,
-}
-
-pub struct CodeFile {
-    pub path: PathBuf,
-    /// By bundle.
-    pub labels: Vec<Vec<Label>>,
-    /// For each card, whether the file is loaded on it. Others have the same kernels for other processors.
-    is_loaded: Vec<bool>,
 }
 
 /// What one card gets from one bundle.
@@ -69,23 +63,6 @@ pub fn cards(targets: &[TargetId]) -> Result<Vec<TargetId>> {
     Ok(cards)
 }
 
-fn targets(labels: &[Label]) -> Vec<TargetId> {
-    labels.iter().filter_map(|label| label.target).collect()
-}
-
-impl CodeFile {
-    /// `None` if it holds no GPU code.
-    fn read(path: &Path, cards: usize) -> Result<Option<Self>> {
-        let Some(input) = Input::open_if_code(path)? else { return Ok(None) };
-        let labels = input.all_bundles(None)?.iter().map(|bundle| bundle.wanted_labels()).collect::<Result<_>>()?;
-        Ok(Some(Self { path: path.into(), labels, is_loaded: vec![true; cards] }))
-    }
-
-    fn targets(&self) -> impl Iterator<Item = TargetId> {
-        self.labels.iter().flatten().filter_map(|label| label.target)
-    }
-}
-
 impl Needs {
     /// `counts` picks the binaries whose code counts.
     pub fn find(
@@ -94,45 +71,61 @@ impl Needs {
         requests: &Requests,
         counts: impl Fn(&Binary) -> bool,
     ) -> Result<Self> {
-        let binaries = Vec::from_iter(survey.binaries.iter().filter(|binary| binary.reaches_hip && counts(binary)));
-        let (mut groups, mut taken) = (Vec::new(), BTreeSet::new());
-        for binary in &binaries {
-            let indexes = tensile::indexes(&binary.path, &binary.real);
-            let mut files = Vec::from_iter(CodeFile::read(&binary.real, cards.len())?);
+        let mut needs = Self { cards: cards.to_vec(), groups: Vec::new(), shown: Vec::new() };
+        let (mut taken, mut askers) =
+            (BTreeSet::from_iter(survey.binaries.iter().map(|it| it.real.clone())), Vec::new());
+        for binary in survey.binaries.iter().filter(|binary| binary.reaches_hip && counts(binary)) {
+            let contents = Contents::read(&binary.real, |_| true).unwrap_or_default();
             let wish = |&card| wish_of(survey, binary, card, requests, &[]);
-            let wishes = cards.iter().map(wish).collect::<Result<Vec<_>>>()?;
+            let (mut wishes, mut modules) = (cards.iter().map(wish).collect::<Result<Vec<_>>>()?, Modules::default());
+            // A split binary's archives are read with it.
             let data =
                 binary.data.iter().flat_map(|(path, _)| files_in(path)).filter(|path| taken.insert(path.clone()));
-            // A split binary's archives have been read with it.
-            let data = data.filter(|path| path.extension().is_none_or(|ending| ending != "kpack"));
-            files.extend(modules(data, cards, &wishes)?);
-            if !files.is_empty() {
-                groups.push(Group { name: binary.name(), binary: Some(binary.real.clone()), files, indexes, wishes });
+            data.filter(|path| path.extension().is_none_or(|it| it != "kpack"))
+                .try_for_each(|it| modules.add_file(&it))?;
+            if contents.loads_from_memory && !contents.is_runtime && binary.is_in_input() {
+                modules.add_embedded(&binary.real)?;
             }
+            let links_code = survey.all_linked(binary).iter().any(|library| library.has_code && !library.is_hip());
+            if contents.asks && binary.is_in_input() && !contents.is_runtime && !contents.compiles && !links_code {
+                needs.show_source(binary, &mut wishes, &modules, requests);
+                askers.push((binary, wishes.clone()));
+            }
+            let (indexes, own) = (tensile::indexes(&binary.path, &binary.real), CodeFile::read(&binary.real)?);
+            let files = Vec::from_iter(own.into_iter().chain(modules.into_files(cards, &wishes, !indexes.is_empty())));
+            needs.add(Group { name: binary.name(), binary: Some(binary.real.clone()), files, indexes, wishes });
         }
 
-        taken.extend(survey.binaries.iter().map(|binary| binary.real.clone()));
-        let mut folders = BTreeMap::<String, Vec<PathBuf>>::new();
-        for (place, member) in &survey.members {
-            if let Member::File(path) = member
-                && !taken.contains(&path.canonicalize()?)
-            {
-                let folder = place.parent().filter(|_| survey.root.is_some()).map_or(place.clone(), |it| it.join("*"));
-                folders.entry(without_processors(&folder)).or_default().push(path.clone());
+        for (name, modules) in loose_files(survey, &taken)? {
+            askers.iter_mut().for_each(|(binary, wishes)| needs.show_source(binary, wishes, &modules, requests));
+            let available = modules.named_targets();
+            let wish = |(number, &card): (usize, &TargetId)| {
+                let wished = askers.iter().filter_map(|(_, wishes)| wishes[number]).map(|wish| wish.source);
+                let is_available = |&source: &TargetId| available.iter().any(|&it| runs_on(it, source));
+                let source = wished.chain(requests.for_all).find(is_available).or(requests.for_all);
+                source.or_else(|| best_source(card, &available)).map(Wish::preferring)
+            };
+            let wishes = Vec::from_iter(cards.iter().enumerate().map(wish));
+            let files = modules.into_files(cards, &wishes, false);
+            needs.add(Group { name, binary: None, files, indexes: Vec::new(), wishes });
+        }
+        Ok(needs)
+    }
+
+    fn add(&mut self, group: Group) {
+        self.groups.extend((!group.files.is_empty()).then_some(group));
+    }
+
+    /// Gives a binary that has no kernels the source of the modules that it may pick by the GPU's name.
+    fn show_source(&mut self, binary: &Binary, wishes: &mut [Option<Wish>], modules: &Modules, requests: &Requests) {
+        let available = modules.named_targets();
+        for (&card, wish) in self.cards.iter().zip(wishes).filter(|(_, wish)| wish.is_none()) {
+            let source = Wish::pick(requests.for_all.map(Wish::preferring), card, &available);
+            if let Some((source, _)) = source.filter(|(source, _)| !runs_on(*source, card)) {
+                *wish = Some(Wish::preferring(source));
+                self.shown.push((binary.name(), card.processor, source));
             }
         }
-        for (name, paths) in folders {
-            let wishes = vec![requests.for_all.map(Wish::preferring); cards.len()];
-            let files = modules(paths.into_iter(), cards, &wishes)?;
-            groups.extend((!files.is_empty()).then_some(Group {
-                name,
-                binary: None,
-                files,
-                indexes: Vec::new(),
-                wishes,
-            }));
-        }
-        Ok(Self { cards: cards.to_vec(), groups })
     }
 
     pub fn lacks_code(&self, binary: &Binary) -> bool {
@@ -154,7 +147,7 @@ impl Needs {
                 None => Some(Pick { file, bundle, label: labels.last()?, route: None }),
             }
         };
-        let files = group.files.iter().filter(|file| file.is_loaded[card]);
+        let files = group.files.iter().filter(|file| !file.unused_on.contains(&card));
         files
             .flat_map(|file| file.labels.iter().enumerate().map(move |bundle| (file, bundle)))
             .filter_map(pick)
@@ -167,11 +160,28 @@ impl Needs {
         let worst = picks.iter().max_by_key(|pick| (pick.route.is_none(), pick.route));
         let (route, source) = worst.map_or((Some(Route::Native), None), |pick| (pick.route, pick.label.target));
         let source = group.wishes[card].map(|wish| wish.source).or(source).filter(|_| route.is_some());
-        Row { library: group.name.clone(), target: target.processor, source, route, counts: Default::default() }
+        Row {
+            library: group.name.clone(),
+            target: target.processor,
+            source,
+            route,
+            counts: Default::default(),
+            is_ported: false,
+        }
     }
 
-    pub fn rows(&self) -> Vec<Row> {
-        self.groups.iter().flat_map(|group| (0..self.cards.len()).map(|card| self.row(group, card))).collect()
+    /// Each says whether the stores have all that it needs.
+    pub fn rows(&self, stores: &[Store]) -> Result<Vec<Row>> {
+        let row = |(group, card): (&Group, usize)| {
+            let gpu = self.cards[card].processor;
+            let (stores, picks) = (Vec::from_iter(stores.iter().filter(|it| it.serves(gpu))), self.picks(group, card));
+            let mut is_ported = !stores.is_empty();
+            for pick in picks.iter().filter(|pick| pick.route != Some(Route::Native)) {
+                is_ported = is_ported && pick.is_stored(&stores, gpu)?;
+            }
+            Ok(Row { is_ported, ..self.row(group, card) })
+        };
+        self.groups.iter().flat_map(|group| (0..self.cards.len()).map(move |card| (group, card))).map(row).collect()
     }
 
     /// For each GPU that a library has no list of solutions for: its source's list, the name that its own would have, and the GPU.
@@ -187,6 +197,41 @@ impl Needs {
     }
 }
 
+impl Pick<'_> {
+    fn is_stored(&self, stores: &[&Store], gpu: Processor) -> Result<bool> {
+        let input = self.file.open()?;
+        let entry = input.all_bundles(None)?[self.bundle].open_entry(self.label)?;
+        let key = store::object_key(&entry.bytes);
+        for store in stores {
+            let has_all = |stored: StoredKernels| {
+                entry.parse().is_ok_and(|it| it.kernels().iter().all(|it| stored.has(&it.name)))
+            };
+            if store.whole(gpu, key)?.is_some() || store.kernels(gpu, key)?.is_some_and(has_all) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The input's files of GPU code that no binary has claimed, by folder. Those in a store are left out.
+fn loose_files(survey: &Survey, taken: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, Modules>> {
+    let stores =
+        Vec::from_iter(survey.members.keys().filter(|it| it.ends_with(store::MANIFEST)).filter_map(|it| it.parent()));
+    let mut folders = BTreeMap::<String, Modules>::new();
+    for (place, member) in &survey.members {
+        let folder = place.parent().unwrap_or(place);
+        if let Member::File(path) = member
+            && !taken.contains(&path.canonicalize()?)
+            && folder.parent().is_none_or(|parent| !stores.contains(&parent))
+        {
+            let name = format!("files in {}/", without_processors(&Path::new(".").join(folder)).trim_end_matches('/'));
+            folders.entry(name).or_default().add_file(path)?;
+        }
+    }
+    Ok(folders)
+}
+
 /// As the hook chooses it. `users` wait for this answer, since libraries can link each other.
 fn wish_of(
     survey: &Survey,
@@ -199,7 +244,7 @@ fn wish_of(
         return Ok(Some(Wish { source, is_binding: true }));
     }
     let contents = Contents::read(&binary.real, |_| false).unwrap_or_default();
-    let own = CodeFile::read(&binary.real, 0).with_context(|| binary.path.display().to_string())?;
+    let own = CodeFile::read(&binary.real).with_context(|| binary.path.display().to_string())?;
     let bundles = own.iter().filter(|_| !contents.lacks_kernels).flat_map(|file| &file.labels);
     let bundles = Vec::from_iter(bundles.map(|labels| targets(labels)).filter(|targets| !targets.is_empty()));
     let data = if binary.linking.is_program { Vec::new() } else { tensile::processors(&binary.path, &binary.real) };
@@ -216,52 +261,4 @@ fn wish_of(
     }
     let requested = requests.for_all.filter(|&source| route(source, card).is_some());
     Ok(offer.choose(card, preferred.into_iter().chain(requested)).map(Wish::preferring))
-}
-
-fn files_in(path: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().flatten();
-    entries.filter(|entry| entry.file_type().is_file()).filter_map(|entry| entry.path().canonicalize().ok())
-}
-
-/// Files whose paths differ only in a processor's name are builds of the same kernels, and a card loads one of them.
-fn modules(paths: impl Iterator<Item = PathBuf>, cards: &[TargetId], wishes: &[Option<Wish>]) -> Result<Vec<CodeFile>> {
-    let mut builds = BTreeMap::<String, Vec<CodeFile>>::new();
-    for path in paths {
-        if waveport_port::Linking::read(&waveport_split::map(&path)?).is_ok_and(|it| it.is_none()) {
-            builds.entry(without_processors(&path)).or_default().extend(CodeFile::read(&path, cards.len())?);
-        }
-    }
-    let all = Vec::from_iter(builds.values().flatten().flat_map(CodeFile::targets).collect::<BTreeSet<_>>());
-    for (number, (&card, wish)) in cards.iter().zip(wishes).enumerate() {
-        let wish = wish.or_else(|| best_source(card, &all).map(Wish::preferring));
-        for (pattern, files) in &mut builds {
-            let available = Vec::from_iter(files.iter().flat_map(CodeFile::targets));
-            let picked = Wish::pick(wish, card, &available).map(|(source, _)| source);
-            // A library that is shown one processor opens no file that is named for another.
-            let is_named = files.iter().all(|file| *pattern != file.path.to_string_lossy());
-            let is_opened =
-                |source| !is_named || wish.is_none_or(|wish| runs_on(source, wish.source) || runs_on(source, card));
-            for file in files {
-                file.is_loaded[number] = match picked {
-                    Some(source) => is_opened(source) && file.targets().any(|it| it == source),
-                    None => !is_named || wish.is_none(),
-                };
-            }
-        }
-    }
-    Ok(builds.into_values().flatten().collect())
-}
-
-/// Puts `GFX` in place of each target in a path, as in `kernels/GFX/gemm_GFX.co`.
-fn without_processors(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    let mut parts = text.split("gfx");
-    let start = parts.next().unwrap_or_default().to_owned();
-    parts.fold(start, |text, part| match part.starts_with(|c: char| c.is_ascii_digit()) {
-        true => {
-            let rest = part.trim_start_matches(|c: char| c.is_ascii_hexdigit());
-            text + "GFX" + ["-xnack+", "-xnack-"].iter().find_map(|it| rest.strip_prefix(it)).unwrap_or(rest)
-        }
-        false => text + "gfx" + part,
-    })
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use object::{Object, ObjectSymbol};
-use waveport_port::{Binary, HOOK, Relink, Survey, from_origin, short_name};
+use waveport_port::{Binary, HOOK, Relink, Survey, from_origin};
 use waveport_split::host::FatBinary;
 use waveport_split::{Hooked, HookedLibrary, map};
 use waveport_translate::without_body;
@@ -18,13 +18,9 @@ use super::needs::{self, Group, Needs};
 use super::report::Report;
 use super::translations::Translations;
 use super::{Options, manifest_text};
-use crate::input::Input;
 use crate::pipeline::Workers;
-use crate::sources::{Requests, tensile};
+use crate::sources::{ALIAS_PREFIX, Contents, Requests, tensile};
 use crate::store::{MANIFEST, Manifest};
-
-/// The hook also exports each of its functions with this before the name.
-const ALIAS_PREFIX: &str = "waveport_";
 
 /// `folder` is the root of a package's files. `find_hook` is called only if a library needs the hook.
 pub fn hook_libraries(
@@ -36,8 +32,17 @@ pub fn hook_libraries(
 ) -> Result<Option<Hooked>> {
     let survey = Survey::of_folder(folder)?;
     let mut needs = Needs::find(&survey, &needs::cards(&options.targets)?, &Requests::default(), Binary::is_in_input)?;
+    // A library without kernels may work out the launch sizes for one that it links.
+    let asks = |binary: &&Binary| {
+        binary.is_in_input()
+            && !binary.has_code
+            && Contents::read(&binary.real, |_| true).is_ok_and(|it| it.asks && !it.is_runtime)
+    };
+    let askers = Vec::from_iter(survey.binaries.iter().filter(asks).map(|binary| (binary, survey.all_linked(binary))));
+    let links = |linked: &[&Binary], group: &Group| linked.iter().any(|it| Some(&it.real) == group.binary.as_ref());
     for group in std::mem::take(&mut needs.groups) {
-        let is_hooked = group.binary.is_some() && picks_by_name(&needs, &group)?;
+        let has_asker = askers.iter().any(|(_, linked)| links(linked, &group));
+        let is_hooked = group.binary.is_some() && picks_by_name(&needs, &group, has_asker)?;
         needs.groups.extend(is_hooked.then_some(group));
     }
     if needs.groups.is_empty() {
@@ -48,15 +53,16 @@ pub fn hook_libraries(
     waveport_process::cleanup::remove_on_signal(scratch.path());
     let (renamed, mut manifest, mut libraries) = (aliases(&hook)?, Manifest::new(&needs.cards, ""), Vec::new());
     for binary in &survey.binaries {
-        let Some(group) = needs.groups.iter().find(|group| group.binary.as_ref() == Some(&binary.real)) else {
+        let group = needs.groups.iter().find(|group| group.binary.as_ref() == Some(&binary.real));
+        let mut own_askers = askers.iter().filter(|(asker, _)| asker.real == binary.real);
+        if group.is_none() && !own_askers.any(|(_, linked)| needs.groups.iter().any(|group| links(linked, group))) {
             continue;
-        };
-        let rows = (0..needs.cards.len()).map(|card| needs.row(group, card)).filter(|row| !row.has_code());
-        let sources = Vec::from_iter(rows.filter_map(|row| Some((row.target, row.source?))));
-        for (gpu, source) in &sources {
-            let name = binary.linking.soname.clone().unwrap_or(binary.name());
-            manifest.made_from.entry(gpu.to_string()).or_default().insert(short_name(&name).into(), source.to_string());
         }
+        let rows = group.into_iter().flat_map(|group| (0..needs.cards.len()).map(|card| needs.row(group, card)));
+        let sources =
+            Vec::from_iter(rows.filter(|row| !row.has_code()).filter_map(|row| Some((row.target, row.source?))));
+        let name = binary.linking.soname.clone().unwrap_or(binary.name());
+        sources.iter().for_each(|&(gpu, source)| manifest.show(&name, gpu, source));
         let own_folder = from_origin(binary.real.strip_prefix(&root)?, &home)?;
         let search_path = [own_folder].into_iter().chain(binary.linking.search_path.clone()).collect();
         let relink = Relink { search_path, needed: Some(HOOK.into()), renamed: renamed.clone(), ..Relink::default() };
@@ -67,7 +73,9 @@ pub fn hook_libraries(
     }
 
     // The split itself translates the fat binaries, into its archives.
-    needs.groups.iter_mut().for_each(|group| group.files.retain(|file| Some(&file.path) != group.binary.as_ref()));
+    needs.groups.iter_mut().for_each(|group| {
+        group.files.retain(|file| group.binary.as_ref().is_none_or(|path| !file.is_fat_binary_of(path)))
+    });
     let mut report = Report::default();
     let stored = Translations { options, workers, folder: Some(scratch.path()) }.make(&needs, &|_| {}, &mut report)?;
     report.check_refusals().map_err(crate::Error::refused)?;
@@ -84,8 +92,9 @@ pub fn hook_libraries(
     Ok(Some(Hooked { libraries, files, scratch }))
 }
 
-/// Whether translated code would be wrong or unused if the library's host code saw the real GPU.
-fn picks_by_name(needs: &Needs, group: &Group) -> Result<bool> {
+/// Whether translated code would be wrong or unused if the library's host code saw the real GPU. `has_asker` if a
+/// binary that links the library asks about the GPU.
+fn picks_by_name(needs: &Needs, group: &Group, has_asker: bool) -> Result<bool> {
     let path = group.binary.as_deref().context("it is no library")?;
     let bytes = map(path)?;
     let host = FatBinary::parse(&bytes).ok().flatten();
@@ -93,13 +102,20 @@ fn picks_by_name(needs: &Needs, group: &Group) -> Result<bool> {
         if !group.indexes.is_empty() {
             return Ok(true);
         }
-        for pick in needs.picks(group, number).into_iter().filter(|pick| pick.file.path == path && pick.route.is_some())
+        for pick in needs
+            .picks(group, number)
+            .into_iter()
+            .filter(|pick| pick.file.is_fat_binary_of(path) && pick.route.is_some())
         {
             let pair = pick.label.target.map(|source| (source.processor, card.processor));
-            let input = Input::open(path)?;
+            let input = pick.file.open()?;
             let entry = input.all_bundles(None)?[pick.bundle].open_entry(pick.label)?;
             let has_stub = entry.parse().is_ok_and(|it| !without_body(&it, &Vec::from_iter(it.kernels())).is_empty());
-            if has_stub || host.as_ref().zip(pair).is_some_and(|(host, pair)| host.objection_to(pair).is_some()) {
+            let is_resized = pair.is_some_and(|(from, to)| from.default_wave_size() != to.default_wave_size());
+            if has_stub
+                || has_asker && is_resized
+                || host.as_ref().zip(pair).is_some_and(|(host, pair)| host.objection_to(pair).is_some())
+            {
                 return Ok(true);
             }
         }

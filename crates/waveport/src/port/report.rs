@@ -31,6 +31,8 @@ pub struct Row {
     /// The most that any of its code needs. `None` if some cannot be translated for this GPU.
     pub route: Option<Route>,
     pub counts: Counts,
+    /// In a diagnosis: whether all of its kernels have stored translations.
+    pub is_ported: bool,
 }
 
 /// Numbers of kernels.
@@ -49,8 +51,8 @@ pub struct Counts {
 pub struct Diagnosis {
     /// They have no counts.
     pub rows: Vec<Row>,
-    /// The GPUs for which the input is a ported copy, if it is one.
-    pub ported_to: Option<Vec<String>>,
+    /// Whether the input is a ported copy.
+    pub is_copy: bool,
 }
 
 impl Row {

@@ -20,7 +20,6 @@ use super::budget::Budget;
 use super::needs::{Needs, Pick};
 use super::report::{Counts, Report};
 use crate::cache::Cache;
-use crate::input::Input;
 use crate::pipeline::{Engine, Method, ObjectMemo, Pipeline, Request, Translated, TranslationCache, Workers};
 use crate::progress::{Meter, OnProgress};
 use crate::store::{self, ALIAS, KERNELS, WHOLE};
@@ -102,7 +101,7 @@ impl Translations<'_> {
 
     fn run(&self, job: &Job<'_>, cache: &TranslationCache) -> Result<Receipt> {
         let (Pick { file, bundle, label, route }, gpu) = (&job.pick, job.card.processor);
-        let input = Input::open(&file.path)?;
+        let input = file.open()?;
         let bundle = input.all_bundles(None)?.swap_remove(*bundle);
         let source = bundle.open_entry(label)?;
         if source.is_left_out() {

@@ -1,9 +1,9 @@
-//! Holds a port's unfinished output in a hidden folder beside the output.
+//! Holds a port's unfinished output in a hidden folder, which lies in the output if that exists, and else beside it.
 //!
 //! An error removes the folder. A kill leaves it, and the same command then keeps the translations that it holds.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -14,10 +14,14 @@ use super::Options;
 use super::inputs::is_wheel;
 use crate::error::Error;
 
+const SUFFIX: &str = ".waveport-port";
+
 pub struct WorkFolder {
     folder: PathBuf,
     scratch: PathBuf,
     destination: PathBuf,
+    /// The folders that were made for it, from the innermost.
+    new_parents: Vec<PathBuf>,
     /// Keeps a second port to the same output away.
     _claim: File,
 }
@@ -34,15 +38,18 @@ impl WorkFolder {
                 "{shown}: writing there would change the input"
             );
         }
-        let is_empty = fs::read_dir(&destination).is_ok_and(|mut entries| entries.next().is_none());
+        let is_empty =
+            fs::read_dir(&destination).is_ok_and(|mut all| all.all(|it| it.is_ok_and(|it| it.file_name() == SUFFIX)));
         if destination.exists() && !is_empty && !(destination.is_dir() && inputs.iter().all(|input| is_wheel(input))) {
             bail!(
                 Error::failed(format_args!("{shown} exists and is not an empty folder"))
                     .with_help("remove it, or name another")
             );
         }
-        let name = [".".as_ref(), destination.file_name().unwrap_or_default(), ".waveport-port".as_ref()];
-        let folder = destination.with_file_name(OsString::from_iter::<[&std::ffi::OsStr; 3]>(name));
+        // A folder that exists may be a mount point, or the only one that the user can write to.
+        let name = OsString::from_iter([".".as_ref(), destination.file_name().unwrap_or_default(), OsStr::new(SUFFIX)]);
+        let folder = if destination.exists() { destination.join(SUFFIX) } else { destination.with_file_name(name) };
+        let new_parents = folder.ancestors().skip(1).take_while(|it| !it.exists()).map(Path::to_owned).collect();
         let unwritable = || format!("cannot write to {shown}");
         fs::create_dir_all(&folder).with_context(unwritable)?;
         let claim = File::open(&folder).with_context(unwritable)?;
@@ -52,7 +59,7 @@ impl WorkFolder {
         };
         ensure!(folder.symlink_metadata().is_ok_and(is_own), "{} belongs to another user", folder.display());
         ensure!(claim.try_lock().is_ok(), "another port is writing to {shown}");
-        let work = Self { scratch: folder.join("scratch"), folder, destination, _claim: claim };
+        let work = Self { scratch: folder.join("scratch"), folder, destination, new_parents, _claim: claim };
         for part in [work.output(), work.scratch.clone()] {
             _ = fs::remove_dir_all(&part);
             fs::create_dir(&part).with_context(unwritable)?;
@@ -99,5 +106,6 @@ impl Drop for WorkFolder {
     fn drop(&mut self) {
         waveport_process::cleanup::halt_if_stopping();
         _ = fs::remove_dir_all(&self.folder);
+        self.new_parents.iter().for_each(|parent| _ = fs::remove_dir(parent));
     }
 }

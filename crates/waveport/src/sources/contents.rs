@@ -16,6 +16,12 @@ use super::{Linking, project_name, xla};
 const RUNTIME_FUNCTIONS: [&[u8]; 3] = [b"hipGetDevicePropertiesR0600", b"hipModuleLoadData", b"hiprtcCompileProgram"];
 const COMPILERS: [&str; 2] = ["libhiprtc", "libamd_comgr"];
 
+/// How the names of these kinds of function start.
+const QUERIES: [&str; 2] = ["hipGetDeviceProperties", "hipDeviceGetAttribute"];
+const LOADERS: [&str; 3] = ["hipModuleLoadData", "hipModuleLoadFatBinary", "hipLibraryLoadData"];
+/// The hook also exports each of its functions with this before the name.
+pub const ALIAS_PREFIX: &str = "waveport_";
+
 #[derive(Default)]
 pub struct Contents {
     /// The targets of each fat binary, up to the first that the reader finds enough.
@@ -26,6 +32,10 @@ pub struct Contents {
     pub lacks_kernels: bool,
     /// It makes code at run time.
     pub compiles: bool,
+    /// It asks for a GPU's name or wave size.
+    pub asks: bool,
+    /// It gives HIP code that lies in its own memory.
+    pub loads_from_memory: bool,
     /// It only acts for its callers.
     pub is_runtime: bool,
     pub linking: Linking,
@@ -42,7 +52,7 @@ impl Contents {
         for symbol in file.dynamic_symbols() {
             let name = symbol.name_bytes()?;
             if symbol.is_undefined() {
-                imports.push(name);
+                imports.push(name.strip_prefix(ALIAS_PREFIX.as_bytes()).unwrap_or(name));
             } else {
                 is_runtime |= RUNTIME_FUNCTIONS.contains(&name);
                 is_xla |= name == xla::ENTRY;
@@ -56,6 +66,8 @@ impl Contents {
             imports.iter().any(|name| memmem::find(name, prefix.as_bytes()).is_some())
         };
         let imports_function = |name: &str| imports.contains(&name.as_bytes());
+        let imports_any =
+            |starts: &[&str]| imports.iter().any(|name| starts.iter().any(|it| name.starts_with(it.as_bytes())));
         let lacks_kernels = !imports_function("__hipRegisterFunction");
         Ok(Self {
             bundles: if lacks_kernels { Vec::new() } else { bundles(&bytes, is_enough) },
@@ -63,6 +75,8 @@ impl Contents {
             lacks_kernels,
             compiles: imports_function("hiprtcCompileProgram")
                 || needed.iter().any(|library| COMPILERS.iter().any(|compiler| library.starts_with(compiler))),
+            asks: imports_any(&QUERIES),
+            loads_from_memory: imports_any(&LOADERS),
             is_runtime,
             entwined: needed.iter().filter(calls_internals).cloned().collect(),
             linking,

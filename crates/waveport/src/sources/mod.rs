@@ -7,6 +7,7 @@ mod requests;
 pub mod tensile;
 mod xla;
 
+pub(crate) use contents::ALIAS_PREFIX;
 pub use contents::Contents;
 pub use requests::Requests;
 pub use waveport_port::{HIP, Linking, project_name, short_name};

@@ -29,6 +29,13 @@ impl Requests {
         Ok(requests)
     }
 
+    /// A name in the list that none of these files has.
+    pub fn unknown_library(&self, file_names: &[String]) -> Option<&str> {
+        let is_known =
+            |name: &str| file_names.iter().any(|file| short_name(name).eq_ignore_ascii_case(short_name(file)));
+        self.by_library.iter().map(|(name, _)| &**name).find(|name| !is_known(name))
+    }
+
     pub fn for_library(&self, file_name: &str) -> Option<TargetId> {
         let is_meant = |name: &str| short_name(name).eq_ignore_ascii_case(short_name(file_name));
         self.by_library.iter().rfind(|(name, _)| is_meant(name)).map(|&(_, target)| target)

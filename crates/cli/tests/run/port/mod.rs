@@ -2,6 +2,7 @@
 //! search path, no cache and no LLVM.
 
 mod bad_input;
+mod layouts;
 mod packages;
 mod programs;
 mod setup;

@@ -88,6 +88,7 @@ for name, digest in rows.items():
 fn the_scripts_of_a_ported_virtual_environment_start_the_copy() {
     let site = with_wheel();
     install(&site, WHEEL);
+    shell(&site, r#"sed -i '1a "A docstring"\nfrom __future__ import annotations' venv/bin/describe"#);
     port(&site, "venv --to gfx1100 -o out");
     shell(&site, ". out/bin/activate; test $(command -v python) = $PWD/out/bin/python; rm -r venv; mv out moved");
     Ran::of(alone(&site, "gfx1100", "moved/bin/describe").env("PATH", "/usr/bin"))

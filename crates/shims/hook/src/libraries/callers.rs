@@ -11,23 +11,27 @@ use super::Library;
 use super::mapped::is_named;
 use crate::policy::Policy;
 
-/// The nearest caller with a [wish](Library::wish). One without acts for its own caller, if that links it, and is
-/// otherwise the answer itself. hiprtc always acts for its caller, so that it compiles for what that has been shown.
+/// The nearest caller with a [wish](Library::wish). One without acts for its own caller, if that links it. If none has
+/// a wish, the nearest whose linked libraries agree on a source is the answer, or else the last. hiprtc always acts for
+/// its caller, so that it compiles for what that has been shown.
 pub fn client(policy: &Policy, gpu: Processor) -> Option<Arc<Library>> {
-    let mut client: Option<Arc<Library>> = None;
+    let mut chain: Vec<Arc<Library>> = Vec::new();
     each_caller(&mut |address| {
         let Some(caller) = Library::at(policy, address) else { return false };
-        if caller.contents.is_runtime || client.as_ref().is_some_and(|client| Arc::ptr_eq(client, &caller)) {
+        if caller.contents.is_runtime || chain.last().is_some_and(|client| Arc::ptr_eq(client, &caller)) {
             return true;
         }
         let links =
             |client: &Library| caller.contents.linking.needed.iter().any(|name| is_named(client.name.as_ref(), name));
-        if client.as_deref().is_some_and(|client| client.is_program || !links(client)) {
+        if chain.last().is_some_and(|client| client.is_program || !links(client)) {
             return false;
         }
-        client.insert(caller).wish(policy, gpu).is_none()
+        chain.push(caller.clone());
+        caller.wish(policy, gpu).is_none()
     });
-    client
+    let last = chain.last()?;
+    let nearest = || chain.iter().find(|library| library.wish_as_caller(policy, gpu).is_some());
+    Some(last.wish(policy, gpu).map_or_else(nearest, |_| None).unwrap_or(last).clone())
 }
 
 type Visitor<'a> = &'a mut dyn FnMut(usize) -> bool;

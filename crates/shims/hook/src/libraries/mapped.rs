@@ -59,8 +59,8 @@ unsafe extern "C" fn visit(library: *mut libc::dl_phdr_info, _: usize, search: *
         (library, &mut *search.cast::<(Test<'_>, Option<Mapped>)>(), CStr::from_ptr(library.dlpi_name), segments)
     };
     let path = Path::new(OsStr::from_bytes(path.to_bytes()));
-    let mut loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-    let (Some(first), Some(last)) = (loaded.clone().next(), loaded.next_back()) else { return 0 };
+    let loaded = segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+    let (Some(first), Some(last)) = (loaded.clone().next(), loaded.max_by_key(|it| it.p_vaddr)) else { return 0 };
     let [start, end] =
         [first.p_vaddr, last.p_vaddr + last.p_memsz].map(|it| library.dlpi_addr.wrapping_add(it) as usize);
     *found = test(path, start..end).then(|| Mapped { start, path: path.into() });

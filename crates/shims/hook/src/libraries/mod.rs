@@ -14,6 +14,7 @@ pub use callers::client;
 pub use mapped::Mapped;
 use waveport::pipeline::route;
 use waveport::sources::{Contents, Offer, Wish, runs_on, tensile};
+use waveport::store::Store;
 use waveport_target::{Processor, TargetId};
 
 use crate::policy::{Policy, Shown};
@@ -26,6 +27,7 @@ pub struct Library {
     pub name: String,
     is_program: bool,
     contents: Contents,
+    store: Option<Arc<Store>>,
     /// The processors for which it has Tensile's data files.
     data: Vec<Processor>,
     /// Those of a split binary, or of a file that cannot be read.
@@ -54,8 +56,8 @@ impl Library {
             policy.requests.for_all.is_none() && policy.gpus.iter().all(has_code)
         };
         let contents = Contents::read(&file, is_native).unwrap_or_default();
-        stores::add(named, &contents.linking);
         let library = Self {
+            store: stores::add(named, &contents.linking),
             name: named.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             is_program,
             contents,
@@ -89,7 +91,13 @@ impl Library {
     }
 
     pub fn shown(&self, policy: &Policy, gpu: Processor) -> Option<Shown> {
-        Shown::in_place_of(gpu, self.wish(policy, gpu)?.source)
+        Shown::in_place_of(gpu, self.wish_as_caller(policy, gpu)?.source)
+    }
+
+    /// A library without a wish of its own may work out the launch sizes for the libraries that it links.
+    pub fn wish_as_caller(&self, policy: &Policy, gpu: Processor) -> Option<Wish> {
+        let of_linked = || self.source_of_linked(policy, gpu, &[&self.name]).map(Wish::preferring);
+        self.wish(policy, gpu).or_else(|| (policy.adapts_for(gpu) && !self.contents.is_runtime).then(of_linked)?)
     }
 
     /// The processor whose code it is to get. `None` if nothing in it depends on one.
@@ -113,7 +121,7 @@ impl Library {
     }
 
     fn source(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
-        if let Some(source) = self.made_from(gpu) {
+        if let Some(source) = self.recorded_source(gpu) {
             return Some(source);
         }
         let (card, processors) = (policy.with_features(gpu), self.contents.accepted.as_ref().unwrap_or(&self.data));
@@ -132,9 +140,9 @@ impl Library {
         offer.choose(card, followed.chain(requested))
     }
 
-    /// The source from which a split has made its code for this GPU, if one has.
-    pub fn made_from(&self, gpu: Processor) -> Option<TargetId> {
-        stores::made_from(gpu, &self.name).filter(|_| self.contents.linking.loads_hook())
+    /// The source on this GPU that a port or a split has recorded for it.
+    pub fn recorded_source(&self, gpu: Processor) -> Option<TargetId> {
+        self.store.as_ref()?.shown(gpu, &self.name)
     }
 
     /// The targets of each fat binary. Those of a library without kernels assume nothing of its host code.
@@ -146,7 +154,7 @@ impl Library {
             .filter(|_| !self.contents.lacks_kernels)
     }
 
-    /// A program without kernels takes the source of the libraries that it links, if they agree.
+    /// A binary without kernels takes the source of the libraries that it links, if they agree.
     fn source_of_linked(&self, policy: &Policy, gpu: Processor, users: &[&str]) -> Option<TargetId> {
         let (mut pending, mut seen, mut sources) =
             (self.linked(policy, &self.contents.linking.needed), Vec::new(), Vec::new());
