@@ -56,7 +56,9 @@ impl PortedCopy {
     pub fn launcher_words(&self, workplace: &Workplace) -> Vec<String> {
         let folder = self.folder.path().display();
         let python_path = format!("PYTHONPATH={folder}/copy:/{PYTHON_PACKAGES}");
-        let words = [format!("PATH={folder}/home"), format!("HOME={folder}/home"), python_path];
+        // CuPy looks for ROCm beside `hipcc`, which is then not to be found either.
+        let words =
+            [format!("PATH={folder}/home"), format!("HOME={folder}/home"), python_path, "ROCM_HOME=/usr".into()];
         [workplace.virtual_gpu(&self.gpu), words.into()].concat()
     }
 
