@@ -101,7 +101,7 @@ def emulate(
     args: Sequence[Value] = (),
     lds: int = 0,
     arch: str | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     stepping: str | None = None,
     max_instructions: int | None = None,
 ) -> int:

@@ -28,7 +28,7 @@ def emulate(
     arguments: Sequence[tuple[bytes, bool]],
     lds: int,
     arch: str | None,
-    seed: int,
+    seed: int | None,
     stepping: str | None,
     limit: int | None,
     /,

@@ -37,9 +37,9 @@ pub struct Args {
     /// hex (the bytes of a struct) or buf:PATH (a pointer to a copy of that file)
     #[arg(long = "arg", value_name = "KIND:VALUE")]
     arguments: Vec<Argument>,
-    /// Decides the garbage in unwritten registers and memory, and the order of waves
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    /// Run on one thread and repeat exactly; it decides the garbage in unwritten storage, and the order of waves
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Stop a launch that has not ended after this many instructions, summed over waves
     #[arg(long, value_name = "N", default_value_t = MAX_INSTRUCTIONS)]
     max_instructions: u64,

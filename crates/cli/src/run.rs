@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::value_parser;
 use waveport::TargetId;
-use waveport_install::launcher::{self, Options};
+use waveport_install::launcher::{self, COMPUTE_UNITS, MEMORY_MIB, Options, VirtualOptions};
 
 use crate::options::{Check, EngineChoice};
 
@@ -14,6 +16,21 @@ pub struct Args {
     /// Supply an emulated GPU with this processor, in place of any real ones; a list supplies several
     #[arg(long = "virtual", value_name = "GFX", value_delimiter = ',')]
     virtual_gpus: Vec<TargetId>,
+    /// The compute units of each virtual GPU [default: the real card's where libraries pick kernels by them, else few]
+    #[arg(long, value_name = "N", requires = "virtual_gpus", value_parser = value_parser!(u64).range(COMPUTE_UNITS.range))]
+    compute_units: Option<u64>,
+    /// The memory of each virtual GPU, in MiB [default: 16384]
+    #[arg(long, value_name = "MIB", requires = "virtual_gpus", value_parser = value_parser!(u64).range(MEMORY_MIB.range))]
+    memory: Option<u64>,
+    /// Run the virtual GPU on one thread, with waves in the order that this decides
+    #[arg(long, value_name = "N", requires = "virtual_gpus")]
+    seed: Option<u64>,
+    /// At exit, list each kernel's launches, instructions, registers and scratch
+    #[arg(long, requires = "virtual_gpus")]
+    profile: bool,
+    /// Write that list to this file, as a line of JSON for each process
+    #[arg(long, value_name = "FILE", requires = "virtual_gpus")]
+    profile_json: Option<PathBuf>,
     /// Show the whole program this processor, and use only its code
     #[arg(long = "as", value_name = "GFX")]
     presented: Option<TargetId>,
@@ -32,8 +49,12 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(Args { virtual_gpus, presented, source_lds, report, choice, check, command }: Args) -> Result<()> {
-    let options = Options { virtual_gpus, presented, source_lds, report, engine: choice.engine, check: check.is_on() };
+pub fn run(args: Args) -> Result<()> {
+    let Args { virtual_gpus, presented, source_lds, report, choice, check, command, .. } = args;
+    let Args { compute_units, memory: memory_mib, seed, profile, profile_json, .. } = args;
+    let virtual_options = VirtualOptions { compute_units, memory_mib, seed, profile, profile_json };
+    let (engine, check) = (choice.engine, check.is_on());
+    let options = Options { virtual_gpus, virtual_options, presented, source_lds, report, engine, check };
     let error = launcher::command(&command[0], &options)?.args(&command[1..]).exec();
     Err(error).with_context(|| format!("cannot run {}", command[0].display()))
 }

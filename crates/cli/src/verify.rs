@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
 pub fn json(verification: &Verification) -> Value {
     let entry = |report: &Report| {
         let [source, output] = report.stats.map(|stats| {
-                json!({ "instructions": stats.instructions, "memory": stats.memory, "cross_lane": stats.cross_lane })
+                json!({ "instructions": stats.instructions, "memory": stats.memory(), "cross_lane": stats.cross_lane })
             });
         let reason = verification
             .reproduction(report)

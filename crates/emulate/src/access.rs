@@ -1,16 +1,17 @@
 //! Executes loads, stores and atomics, in every address space.
 
 use std::ops::Range;
+use std::sync::atomic::{Ordering, fence};
 
 use smallvec::SmallVec;
-use waveport_lift::ir::{Atomic, Reg, Space, Type};
+use waveport_lift::ir::{Atomic, Reg, Scope, Space, Type};
 
 use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
 use crate::machine::Machine;
-use crate::registers::{BLOCK, Block, LANE_BITS, Registers, Row, Rows, Slot, lanes_of};
+use crate::registers::{BLOCK, Block, Registers, Row, Rows, Slot, lanes_of};
 use crate::scratch::Scratch;
-use crate::simd::vectorised;
-use crate::{FIRST_ADDRESS, FaultKind, atomic};
+use crate::window::Window;
+use crate::{Event, FIRST_ADDRESS, FaultKind, LaneAccess, Location, Operation, WaveId, atomic};
 
 /// Hardware drops a store beyond LDS. Triton relies on that: it gives the first of these addresses to lanes that must
 /// not store, and the instruction's offset takes them further. The strict check lets only these pass.
@@ -22,9 +23,31 @@ const FLAT_SCRATCH_LANE_SHIFT: u32 = 52;
 #[derive(Clone, Copy, Debug)]
 pub struct Addresses {
     pub space: Space,
+    pub scope: Scope,
     pub bytes: usize,
     pub mask: Slot,
     pub rows: Rows,
+}
+
+impl Addresses {
+    /// For a flat access.
+    #[inline(always)]
+    pub fn reach_lds(&self, registers: &Registers) -> bool {
+        let in_lds = |block: usize| {
+            let high = registers.block(self.rows.high, block).iter().enumerate();
+            high.fold(0, |lanes, (lane, &high)| lanes | u32::from(high == (SHARED_BASE >> 32) as u32) << lane)
+        };
+        (0..registers.layout.blocks as usize)
+            .any(|block| (registers[self.mask] >> (BLOCK * block)) as u32 & in_lds(block) != 0)
+    }
+
+    /// The host may let a load pass an earlier store. That must not show in a load that other workgroups synchronise with.
+    #[inline(always)]
+    pub fn order_load(&self) {
+        if self.scope > Scope::Workgroup {
+            fence(Ordering::SeqCst);
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,16 +67,10 @@ pub enum Transfer {
     },
 }
 
-#[derive(Clone, Copy)]
-pub enum Location {
-    Global(u64),
-    Lds(u64),
-    Scratch { lane: usize, address: u64 },
-}
-
 /// All the memory that one wave can reach.
 pub struct Spaces<'a, 'b> {
     pub machine: &'a mut Machine<'b>,
+    pub wave: &'a WaveId,
     pub lds: &'a mut [u8],
     pub scratch: &'a mut Scratch,
     /// Set by a store that other waves can see.
@@ -71,7 +88,10 @@ impl Spaces<'_, '_> {
         transfer: &Transfer,
     ) -> Result<(), FaultKind> {
         let has_flat_scratch = registers.layout.processor.has_global_scratch_addresses();
-        *self.bypasses_lds = at.space == Space::Flat;
+        *self.bypasses_lds = at.space == Space::Flat && !at.reach_lds(registers);
+        if let Transfer::Load { .. } = transfer {
+            at.order_load();
+        }
         for block in 0..registers.layout.blocks as usize {
             let mask = (registers[at.mask] >> (BLOCK * block)) as u32;
             if mask == 0 {
@@ -79,17 +99,35 @@ impl Spaces<'_, '_> {
             }
             let (low, high) = (*registers.block(at.rows.low, block), *registers.block(at.rows.high, block));
             let lanes = Lanes { space: at.space, block, mask, low, high, has_flat_scratch };
-            *self.bypasses_lds =
-                *self.bypasses_lds && lanes_of(mask.into()).all(|lane| u64::from(high[lane]) << 32 != SHARED_BASE);
+            if self.machine.observer().is_some_and(|observer| observer.wants_accesses()) {
+                self.tell(&lanes, at, transfer);
+            }
             if at.space == Space::Flat && !registers.layout.processor.has_architected_scratch() {
                 lanes.require_flat_scratch(registers)?;
             }
-            match self.machine.probe.is_some() && matches!(at.space, Space::Global | Space::Flat) {
+            match self.machine.probe().is_some() && matches!(at.space, Space::Global | Space::Flat) {
                 true => self.transfer_probed(registers, &lanes, at.bytes, transfer)?,
                 false => self.transfer_block(registers, &lanes, at.bytes, transfer)?,
             }
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn tell(&mut self, lanes: &Lanes, at: &Addresses, transfer: &Transfer) {
+        let Some(observer) = self.machine.observer() else { return };
+        let operation = match *transfer {
+            Transfer::Load { .. } => Operation::Load,
+            Transfer::Store { .. } => Operation::Store,
+            Transfer::Atomic { op, .. } => Operation::Atomic(op),
+        };
+        for lane in lanes_of(lanes.mask.into()) {
+            let (location, lane) = (lanes.locate(lane), Some(BLOCK * lanes.block + lane));
+            observer.event(
+                *self.wave,
+                Event::Access(LaneAccess { operation, lane, location, bytes: at.bytes, scope: at.scope }),
+            );
+        }
     }
 
     #[inline(never)]
@@ -128,26 +166,21 @@ impl Spaces<'_, '_> {
         out: Row,
     ) -> Result<(), FaultKind> {
         let mut parts = [[0; BLOCK]; 4];
-        let mut put = |lane: usize, bytes: &[u8]| {
-            for (part, bytes) in parts.iter_mut().zip(bytes[..BYTES].chunks(4)) {
-                part[lane] = little_endian(bytes) as u32;
-            }
+        let mut put = |lane: usize, dwords: [u32; 4]| {
+            (0..BYTES.div_ceil(4)).for_each(|part| parts[part][lane % BLOCK] = dwords[part])
         };
         // Lanes mostly share a buffer, so those that lie in the first lane's need no look-up of their own.
-        let (start, window) = self.window(lanes);
-        let mut others = lanes.mask;
-        if let Some(last) = window.len().checked_sub(BYTES) {
-            let offsets;
-            (offsets, others) = vectorised!(lanes.offsets(start, last));
-            for (lane, offset) in offsets.into_iter().enumerate() {
-                put(lane, &window[(offset as usize).min(last)..][..BYTES]);
+        let (window, mut others) = (self.first_window(lanes), 0_u32);
+        for lane in lanes_of(lanes.mask.into()) {
+            match lanes.address(lane % BLOCK) {
+                address if window.holds(address, BYTES) => put(lane, window.load::<BYTES>(address)),
+                _ => others |= 1 << lane,
             }
         }
         for lane in lanes_of(others.into()) {
-            match lanes.locate(lane) {
-                _ if self.is_ignored(lanes, lane, BYTES, false) => put(lane, &[0; BYTES]),
-                Location::Global(address) => put(lane, self.machine.memory.bytes(address, BYTES)?),
-                local => put(lane, self.writable(local, BYTES)?),
+            if !self.is_ignored(lanes, lane, BYTES, false) {
+                let (window, address) = self.locate(lanes.locate(lane), BYTES, false)?;
+                put(lane, window.load::<BYTES>(address));
             }
         }
         for (index, part) in (0..BYTES.div_ceil(4) as u32).zip(&parts) {
@@ -156,12 +189,12 @@ impl Spaces<'_, '_> {
         Ok(())
     }
 
-    /// The address and contents of the buffer or LDS that the first lane accesses. Empty if it accesses neither.
-    fn window(&self, lanes: &Lanes) -> (u64, &[u8]) {
+    /// The buffer or LDS that the first lane accesses. Empty if it accesses neither.
+    fn first_window(&mut self, lanes: &Lanes) -> Window<'_> {
         match lanes_of(lanes.mask.into()).next().map(|lane| (lanes.address(lane), lanes.locate(lane))) {
-            Some((_, Location::Global(address))) => self.machine.memory.region(address, 1).unwrap_or((0, &[])),
-            Some((address, Location::Lds(offset))) => (address - offset, self.lds),
-            _ => (0, &[]),
+            Some((_, Location::Global(address))) => self.machine.window(address, 1).unwrap_or(Window::EMPTY),
+            Some((address, Location::Lds(offset))) => Window::of(address - offset, self.lds),
+            _ => Window::EMPTY,
         }
     }
 
@@ -178,13 +211,8 @@ impl Spaces<'_, '_> {
             if self.is_ignored(lanes, lane, BYTES, DISCARDING_LDS_ADDRESSES.contains(&lanes.address(lane))) {
                 continue;
             }
-            let mut new = [0; BYTES];
-            for (bytes, row) in new.chunks_mut(4).zip(rows) {
-                bytes.copy_from_slice(&row[lane].to_le_bytes()[..bytes.len()]);
-            }
-            let old = &mut self.stored(lanes.locate(lane), BYTES)?[..BYTES];
-            has_changed |= *old != new;
-            old.copy_from_slice(&new);
+            let (window, address) = self.locate(lanes.locate(lane), BYTES, true)?;
+            has_changed |= window.store::<BYTES>(address, rows.map(|row| row[lane % BLOCK]));
         }
         self.machine.changes += u64::from(has_changed);
         Ok(())
@@ -199,22 +227,17 @@ impl Spaces<'_, '_> {
         out: Rows,
         [a, b]: [Rows; 2],
     ) -> Result<(), FaultKind> {
-        let (size, exchange) = (ty.bits() as usize / 8, self.machine.memory.exchange);
+        let size = ty.bits() as usize / 8;
         for lane in lanes_of(lanes.mask.into()) {
             // Translated kernels clear the bytes after their LDS with `ds_mskor`, which no compiler emits.
             let mut nowhere = [0; 8];
-            let bytes = match self.is_ignored(lanes, lane, size, op == Atomic::MaskOr) {
-                true => &mut nowhere[..size],
-                false => self.stored(lanes.locate(lane), size)?,
+            let (window, address) = match self.is_ignored(lanes, lane, size, op == Atomic::MaskOr) {
+                true => (Window::of(0, &mut nowhere), 0),
+                false => self.locate(lanes.locate(lane), size, true)?,
             };
             let lane = BLOCK * lanes.block + lane;
-            let (old, new) = loop {
-                let old = little_endian(bytes);
-                let new = atomic::apply(op, ty, old, registers.lane(a, lane), registers.lane(b, lane));
-                if exchange(bytes, old, new) {
-                    break (old, new);
-                }
-            };
+            let (a, b) = (registers.lane(a, lane), registers.lane(b, lane));
+            let (old, new) = window.update(address, size, |old| atomic::apply(op, ty, old, a, b));
             self.machine.changes += u64::from(new != old);
             registers.set_lane(out.low, lane, old as u32);
             if ty == Type::B64 {
@@ -232,25 +255,21 @@ impl Spaces<'_, '_> {
             && (is_deliberate || !self.machine.dispatch.launch.require_lds_in_range)
     }
 
+    /// A window that holds the bytes, and their address in it.
     #[inline(always)]
-    fn stored(&mut self, location: Location, bytes: usize) -> Result<&mut [u8], FaultKind> {
-        *self.has_shared |= !matches!(location, Location::Scratch { .. });
-        self.writable(location, bytes)
-    }
-
-    #[inline(always)]
-    fn writable(&mut self, location: Location, bytes: usize) -> Result<&mut [u8], FaultKind> {
-        match location {
-            Location::Global(address) => Ok(self.machine.memory.writable_bytes(address, bytes)?),
-            Location::Scratch { lane, address } => self.scratch.bytes(lane, address, bytes, self.machine.garbage),
-            Location::Lds(address) => {
-                let size = self.lds.len();
-                match self.lds.get_mut(address as usize..).and_then(|rest| rest.get_mut(..bytes)) {
-                    Some(bytes) => Ok(bytes),
-                    None => Err(FaultKind::OutsideLds { address, bytes, size }),
-                }
+    fn locate(&mut self, location: Location, bytes: usize, is_write: bool) -> Result<(Window<'_>, u64), FaultKind> {
+        *self.has_shared |= is_write && !matches!(location, Location::Scratch { .. });
+        Ok(match location {
+            Location::Global(address) if is_write => (self.machine.writable_window(address, bytes)?, address),
+            Location::Global(address) => (self.machine.window(address, bytes)?, address),
+            Location::Scratch { lane, address } => {
+                (Window::of(0, self.scratch.bytes(lane, address, bytes, self.machine.garbage)?), 0)
             }
-        }
+            Location::Lds(address) if address as usize + bytes > self.lds.len() => {
+                return Err(FaultKind::OutsideLds { address, bytes, size: self.lds.len() });
+            }
+            Location::Lds(address) => (Window::of(0, self.lds), address),
+        })
     }
 }
 
@@ -268,20 +287,6 @@ impl Lanes {
     #[inline(always)]
     pub fn address(&self, lane: usize) -> u64 {
         u64::from(self.low[lane]) | u64::from(self.high[lane]) << 32
-    }
-
-    /// Each lane's distance from `start`, and the lanes of the mask for which that is not between 0 and `last`.
-    #[inline(always)]
-    fn offsets(&self, start: u64, last: usize) -> (Block, u32) {
-        let (mut offsets, mut outside) = ([0; BLOCK], 0);
-        let last = u32::try_from(last).unwrap_or(u32::MAX);
-        for lane in 0..BLOCK {
-            let (offset, borrows) = (self.low[lane].wrapping_sub(start as u32), self.low[lane] < start as u32);
-            let is_inside = (self.high[lane] == (start >> 32) as u32 + u32::from(borrows)) & (offset <= last);
-            offsets[lane] = offset;
-            outside |= if is_inside { 0 } else { LANE_BITS[lane] };
-        }
-        (offsets, outside & self.mask)
     }
 
     /// A flat access reaches scratch by way of `flat_scratch`, which the kernel has to set up.
@@ -318,29 +323,34 @@ impl Lanes {
 /// Loads at most 64 bytes into consecutive slots.
 pub fn load_scalars(
     machine: &mut Machine<'_>,
+    wave: WaveId,
     registers: &mut Registers,
     out: Slot,
     address: u64,
     size: usize,
+    scope: Scope,
 ) -> Result<(), FaultKind> {
     let address = address & !(size.clamp(1, 4) as u64 - 1);
+    if let Some(observer) = machine.observer().filter(|observer| observer.wants_accesses()) {
+        let (operation, location) = (Operation::Load, Location::Global(address));
+        observer.event(wave, Event::Access(LaneAccess { operation, lane: None, location, bytes: size, scope }));
+    }
     let mut padded = [0; 64];
-    let is_probes = machine.probe.is_some() && address < FIRST_ADDRESS;
-    match (!is_probes).then(|| machine.memory.bytes(address, size)) {
+    let is_probes = machine.probe().is_some() && address < FIRST_ADDRESS;
+    match (!is_probes).then(|| machine.window(address, size)) {
         None => {}
-        Some(Ok(bytes)) => padded[..size].copy_from_slice(bytes),
+        Some(Ok(window)) => window.read(address, &mut padded[..size]),
         // Compilers widen a scalar load as far as its alignment proves that it stays within a page.
         Some(Err(error)) if address.is_multiple_of(size as u64) => {
-            let (start, region) = machine.memory.region(address, 1).map_err(|_| error)?;
-            let tail = &region[(address - start) as usize..];
+            let window = machine.window(address, 1).map_err(|_| error)?;
             machine.garbage.fill_bytes(&mut padded);
-            padded[..tail.len()].copy_from_slice(tail);
+            window.read(address, &mut padded[..window.size() - (address - window.start()) as usize]);
         }
         Some(Err(error)) => return Err(error.into()),
     }
     machine.overlay(address, &mut padded[..size])?;
-    for (slot, bytes) in (out.0..).zip(padded[..size].chunks(4)) {
-        registers[Slot(slot)] = little_endian(bytes);
+    for (slot, &dword) in (out.0..).zip(&padded.as_chunks().0[..size.div_ceil(4)]) {
+        registers[Slot(slot)] = u32::from_le_bytes(dword).into();
     }
     Ok(())
 }

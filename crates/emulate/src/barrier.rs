@@ -1,8 +1,9 @@
 //! Implements the workgroup barrier, and the dispatch-wide barrier of global wave sync (GWS).
 
-use std::cell::Cell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Waves are bits of a mask, by their position in the workgroup.
+#[derive(Default)]
 pub struct Barrier {
     running: u64,
     arrived: u64,
@@ -40,6 +41,10 @@ impl Barrier {
         self.openings > ticket.0
     }
 
+    pub fn is_deserted(&self) -> bool {
+        self.running == 0
+    }
+
     pub fn openings(&self) -> u64 {
         self.openings
     }
@@ -54,21 +59,29 @@ impl Barrier {
 
 /// The counter of the global wave sync unit.
 #[derive(Default)]
-pub struct GridBarrier {
-    waiting: Cell<u64>,
-    openings: Cell<u64>,
+pub struct GridBarrier(Mutex<GridCounts>);
+
+#[derive(Default)]
+struct GridCounts {
+    waiting: u64,
+    openings: u64,
 }
 
 impl GridBarrier {
+    fn counts(&self) -> MutexGuard<'_, GridCounts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// It opens if `others` waves wait there already.
     pub fn arrive(&self, others: u64) -> Ticket {
-        let (ticket, opens) = (Ticket(self.openings.get()), self.waiting.get() >= others);
-        self.waiting.update(|waiting| if opens { 0 } else { waiting + 1 });
-        self.openings.update(|openings| openings + u64::from(opens));
+        let GridCounts { waiting, openings } = &mut *self.counts();
+        let (ticket, opens) = (Ticket(*openings), *waiting >= others);
+        *waiting = if opens { 0 } else { *waiting + 1 };
+        *openings += u64::from(opens);
         ticket
     }
 
     pub fn has_opened(&self, ticket: Ticket) -> bool {
-        self.openings.get() > ticket.0
+        self.counts().openings > ticket.0
     }
 }

@@ -47,14 +47,15 @@ impl Watch {
     /// Call it after each round. If all waves are stuck it names one, and a spinning one if there is any.
     pub fn find_stuck<'a>(&mut self, resident: &'a [Workgroup], changes: u64) -> Option<(&'a Workgroup, &'a Wave)> {
         if changes != self.changes {
-            *self = Self { changes, ..Self::default() };
+            (self.changes, self.quiet_rounds) = (changes, 0);
+            self.histories.clear();
         }
         self.quiet_rounds += 1;
         if !self.quiet_rounds.is_multiple_of(SAMPLE_INTERVAL) {
             return None;
         }
         let moving = resident.iter().filter(|workgroup| !self.is_stuck(workgroup)).count();
-        let waves = resident.iter().flat_map(|workgroup| workgroup.waves.iter().map(move |wave| (workgroup, wave)));
+        let waves = resident.iter().flat_map(|workgroup| workgroup.running_waves().map(move |wave| (workgroup, wave)));
         waves.filter(|_| moving == 0).min_by_key(|(workgroup, wave)| wave.is_blocked(&workgroup.shared.barrier))
     }
 
@@ -62,8 +63,8 @@ impl Watch {
     fn is_stuck(&mut self, workgroup: &Workgroup) -> bool {
         let barrier = &workgroup.shared.barrier;
         let (mut all_loop, mut stays_shut) = (true, true);
-        for wave in &workgroup.waves {
-            let history = self.histories.entry((workgroup.shared.id, wave.index)).or_default();
+        for wave in workgroup.running_waves() {
+            let history = self.histories.entry((workgroup.shared.id, wave.id.index)).or_default();
             history.sample(wave, barrier.openings());
             all_loop &= history.loop_start.is_some();
             stays_shut &= wave.is_blocked(barrier) || history.loop_start == Some(barrier.openings());

@@ -1,6 +1,5 @@
 //! Defines the emulated GPU, which allocates buffers, loads code objects and launches kernels.
 
-use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
 
 use rand::SeedableRng;
@@ -9,35 +8,47 @@ use rustc_hash::FxHashMap;
 use waveport_object::{CodeObject, Kernel};
 
 use crate::dispatch::Dispatch;
-use crate::garbage::Garbage;
-use crate::machine::Machine;
-use crate::memory::{Exchange, Memory, Storage, zeroed};
-use crate::program::Program;
-use crate::schedule::{Progress, Schedule};
-use crate::workgroup::Stop;
-use crate::{Conditions, Fault, FaultKind, Launch, LoadError, MemoryError, Module, Probe, Stats};
+use crate::grid::{Grid, Job, Programs, Threads};
+use crate::machine::Watcher;
+use crate::memory::{Memory, zeroed};
+use crate::schedule::Progress;
+use crate::settings::SettingError;
+use crate::{Conditions, Execution, Fault, FaultKind, Launch, LoadError, MemoryError, Module, Observer, Probe, Stats};
 
-/// Memory, and the code loaded into it. The same seed and the same calls give the same results.
+/// The instructions that a thread runs before all threads meet.
+const SHARE: u64 = 1 << 22;
+
+/// Memory, and the code loaded into it.
 pub struct Device {
     pub(crate) memory: Memory,
-    pub(crate) garbage: Garbage,
-    pub(crate) order: SmallRng,
+    pub(crate) threads: Threads,
     /// By the loaded address of the kernel's descriptor.
-    programs: FxHashMap<u64, Program>,
+    programs: FxHashMap<u64, Programs>,
     launches: u64,
-    pub(crate) cycles: u64,
 }
 
 impl Device {
-    /// The seed decides the garbage in unwritten storage, and the order in which waves run.
+    /// The seed decides the garbage in unwritten storage, and the order in which waves run. The same seed and the same
+    /// calls give the same results, races included.
     pub fn new(seed: u64) -> Self {
+        Self::with_execution(seed, Execution::REFERENCE)
+    }
+
+    /// With a seed, that of [`new`](Self::new). Else the [fastest](Execution::fastest).
+    pub fn seeded_or_fastest(seed: Option<u64>) -> Result<Self, SettingError> {
+        Ok(match seed {
+            Some(seed) => Self::new(seed),
+            None => Self::with_execution(0, Execution::fastest()?),
+        })
+    }
+
+    /// The results of races, and of reading what nothing has written, may then differ from run to run.
+    pub fn with_execution(seed: u64, execution: Execution) -> Self {
         Self {
             memory: Memory::new(),
-            garbage: Garbage::new(seed),
-            order: SmallRng::seed_from_u64(!seed),
+            threads: Threads::new(seed, execution),
             programs: FxHashMap::default(),
             launches: 0,
-            cycles: 0,
         }
     }
 
@@ -50,7 +61,7 @@ impl Device {
     /// The address of a new buffer, which holds garbage.
     pub fn alloc(&mut self, bytes: usize) -> Result<u64, MemoryError> {
         let mut contents = zeroed(bytes)?;
-        self.garbage.fill_bytes(&mut contents);
+        self.threads.first_worker().garbage.fill_bytes(&mut contents);
         Ok(self.upload(contents))
     }
 
@@ -60,18 +71,14 @@ impl Device {
     }
 
     /// Shows kernels the host's own memory at `address`, until that is [freed](Self::free). It may overlap no buffer.
-    pub fn lend(&mut self, address: u64, bytes: &'static mut [u8], writable: bool) {
-        self.memory.map(address, Storage::Lent(bytes), writable);
-    }
-
-    /// Makes kernels' atomics store through `exchange`, so that they are atomic against the host's too.
-    pub fn share_atomics(&mut self, exchange: Exchange) {
-        self.memory.exchange = exchange;
-    }
-
-    /// The payloads of the interrupts that kernels have sent since the last call.
-    pub fn take_interrupts(&mut self) -> BTreeSet<u32> {
-        std::mem::take(&mut self.memory.interrupts)
+    ///
+    /// # Safety
+    /// The bytes stay mapped until then, and writable if kernels may write them. Other threads may use them at any
+    /// time, but must not change those that [`read`](Self::read) has returned.
+    #[expect(unsafe_code, reason = "takes a pointer")]
+    pub unsafe fn lend(&mut self, address: u64, bytes: *mut [u8], writable: bool) {
+        // SAFETY: as the caller promises.
+        unsafe { self.memory.lend(address, bytes, writable) };
     }
 
     /// Frees the buffer that starts at `address`, if there is one, and returns its contents.
@@ -79,13 +86,15 @@ impl Device {
         self.memory.remove(address)
     }
 
+    #[expect(unsafe_code, reason = "borrows memory that kernels share")]
     pub fn read(&self, address: u64, bytes: usize) -> Result<&[u8], MemoryError> {
-        self.memory.bytes(address, bytes)
+        // SAFETY: kernels run only while the device is borrowed mutably.
+        unsafe { self.memory.bytes(address, bytes) }
     }
 
     /// Unlike a kernel, the host may write to a module's constants.
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
-        self.memory.bytes_mut(address, bytes.len()).map(|target| target.copy_from_slice(bytes))
+        self.memory.write(address, bytes)
     }
 
     /// Maps and relocates the object's segments. Each load has device variables of its own.
@@ -112,10 +121,21 @@ impl Device {
 
     /// Runs a kernel of a module that this device loaded, until all its workgroups have ended.
     pub fn launch(&mut self, module: &Module, kernel: &Kernel, launch: &Launch) -> Result<Stats, Fault> {
-        self.run(module, kernel, launch, None)
+        self.run(module, kernel, launch, None, None)
     }
 
-    /// Like [`launch`](Self::launch), with `probe` for global memory. It reseeds the device.
+    /// Like [`launch`](Self::launch), in the interpreter on one thread, and tells `observer` what the waves do.
+    pub fn observe(
+        &mut self,
+        module: &Module,
+        kernel: &Kernel,
+        launch: &Launch,
+        observer: &mut dyn Observer,
+    ) -> Result<Stats, Fault> {
+        self.run(module, kernel, launch, None, Some(Watcher::Observer(observer)))
+    }
+
+    /// Like [`observe`](Self::observe), with `probe` for global memory. It reseeds the device.
     pub fn probe(
         &mut self,
         module: &Module,
@@ -124,10 +144,11 @@ impl Device {
         conditions: Conditions,
         probe: &mut dyn Probe,
     ) -> Result<Stats, Fault> {
-        self.garbage.reseed(conditions.garbage_seed);
-        self.order = SmallRng::seed_from_u64(conditions.order_seed);
-        (self.launches, self.cycles) = (0, self.garbage.word().into());
-        self.run(module, kernel, launch, Some((conditions, probe)))
+        let worker = self.threads.first_worker();
+        worker.garbage.reseed(conditions.garbage_seed);
+        worker.order = SmallRng::seed_from_u64(conditions.order_seed);
+        (self.launches, self.threads.cycles) = (0, worker.garbage.word().into());
+        self.run(module, kernel, launch, Some(conditions), Some(Watcher::Probe(probe)))
     }
 
     fn run(
@@ -135,45 +156,33 @@ impl Device {
         module: &Module,
         kernel: &Kernel,
         launch: &Launch,
-        probed: Option<(Conditions, &mut dyn Probe)>,
+        conditions: Option<Conditions>,
+        mut watcher: Option<Watcher<'_>>,
     ) -> Result<Stats, Fault> {
-        let (conditions, probe) = probed.unzip();
-        let fault = |place, kind| Fault { kernel: kernel.name.clone(), place, kind };
-        launch.validate(kernel, module.target.processor).map_err(|error| fault(None, error.into()))?;
+        let fault = |kind| Fault { kernel: kernel.name.clone(), place: None, kind };
+        launch.validate(kernel, module.target.processor).map_err(|error| fault(error.into()))?;
         if !module.has_body(kernel) {
-            return Err(fault(None, FaultKind::NoBody));
+            return Err(fault(FaultKind::NoBody));
         }
-        let program = match self.programs.entry(module.base.wrapping_add(kernel.descriptor_address)) {
+        let programs = match self.programs.entry(module.base.wrapping_add(kernel.descriptor_address)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Program::new(module, kernel).map_err(|kind| fault(None, kind))?),
+            Entry::Vacant(new) => new.insert(Programs::new(module, kernel)?),
         };
 
-        let dispatch = Dispatch::new(launch, self.launches, module, kernel, &mut self.memory);
-        let mut machine = Machine {
-            module,
-            dispatch: &dispatch,
-            memory: &mut self.memory,
-            garbage: &mut self.garbage,
-            probe: probe.map(|probe| probe as _),
-            jitter: conditions.and_then(|it| it.jitter),
-            stats: Stats::default(),
-            idle_cycles: self.cycles,
-            changes: 0,
-        };
-        let mut schedule = Schedule::new(&dispatch, program.layout);
-        schedule.turn = conditions.and_then(|it| it.turn).or(schedule.turn);
+        let mut grid = Grid::new(Dispatch::new(launch, self.launches, module, kernel, &mut self.memory));
+        grid.conditions = conditions;
         let budget = conditions.map_or(launch.max_instructions, |it| it.budget);
-        let outcome = schedule.run(&mut machine, program, &mut self.order, budget);
-        let stats = machine.stats;
-        self.cycles = machine.cycles();
-        self.launches += 1;
-        dispatch.release(&mut self.memory);
-        match outcome {
-            Ok(Progress::Finished) => Ok(stats),
-            Ok(_) => Err(fault(None, FaultKind::OutOfBudget(budget))),
-            Err(Stop { kind, at, workgroup, wave }) => {
-                Err(fault(program.place(module, at, workgroup, wave).map(Box::new), kind))
-            }
+        let (mut job, mut outcome) = (Job { grid: &mut grid, module, kernel, programs }, Ok(Progress::Working));
+        while outcome == Ok(Progress::Working) && job.grid.stats.instructions < budget {
+            let rest = budget - job.grid.stats.instructions;
+            outcome = match &mut watcher {
+                Some(watcher) => self.threads.advance_watched(&self.memory, &mut job, rest, watcher.reborrow()),
+                None => self.threads.advance(&self.memory, std::slice::from_mut(&mut job), rest.min(SHARE)).remove(0),
+            };
         }
+        job.abandon();
+        self.launches += 1;
+        grid.dispatch.release(&mut self.memory);
+        if outcome? == Progress::Finished { Ok(grid.stats) } else { Err(fault(FaultKind::OutOfBudget(budget))) }
     }
 }

@@ -1,9 +1,15 @@
 //! Builds what a runtime sets up for a launch: the kernarg segment, the AQL dispatch packet and the queue.
 
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, PoisonError};
+
 use waveport_object::Kernel;
 
 use crate::apertures::{PRIVATE_BASE, SHARED_BASE};
 use crate::barrier::GridBarrier;
+use crate::launch::volume;
 use crate::memory::Memory;
 use crate::{Launch, Module};
 
@@ -27,7 +33,19 @@ pub struct Dispatch {
     pub kernarg: u64,
     pub packet: u64,
     pub queue: u64,
+    pub common: Common,
+}
+
+/// What the threads that run a dispatch change. It has a cache line of its own.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Common {
     pub grid_barrier: GridBarrier,
+    /// The workgroups that have been asked for, which may be more than there are.
+    started: AtomicU64,
+    is_paused: AtomicBool,
+    /// The payloads that waves have sent to the host, and that it has not taken yet.
+    interrupts: Mutex<BTreeSet<u32>>,
 }
 
 impl Dispatch {
@@ -43,7 +61,7 @@ impl Dispatch {
             kernarg: 0,
             packet: 0,
             queue: memory.add(queue(), false),
-            grid_barrier: GridBarrier::default(),
+            common: Common::default(),
         };
         dispatch.kernarg = memory.add(dispatch.kernarg_segment(kernel), false);
         dispatch.packet = memory.add(dispatch.aql_packet(module.base.wrapping_add(kernel.descriptor_address)), false);
@@ -54,6 +72,42 @@ impl Dispatch {
         for address in [self.kernarg, self.packet, self.queue] {
             memory.remove(address);
         }
+    }
+
+    pub fn workgroups(&self) -> u128 {
+        volume(self.launch.grid)
+    }
+
+    pub fn unstarted(&self) -> u128 {
+        self.workgroups().saturating_sub(self.common.started.load(Relaxed).into())
+    }
+
+    /// The position in the grid of the first workgroup that no thread has taken.
+    pub fn take_workgroup(&self) -> Option<u64> {
+        Some(self.common.started.fetch_add(1, Relaxed)).filter(|&position| u128::from(position) < self.workgroups())
+    }
+
+    /// Asks all threads to end their share of time.
+    pub fn pause(&self) {
+        self.common.is_paused.store(true, Relaxed);
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.common.is_paused.load(Relaxed)
+    }
+
+    pub fn resume(&mut self) {
+        *self.common.is_paused.get_mut() = false;
+    }
+
+    /// The host gets it when the share ends, so that ends now.
+    pub fn interrupt(&self, payload: u32) {
+        self.common.interrupts.lock().unwrap_or_else(PoisonError::into_inner).insert(payload);
+        self.pause();
+    }
+
+    pub fn take_interrupts(&mut self) -> BTreeSet<u32> {
+        std::mem::take(self.common.interrupts.get_mut().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn workgroup_size(&self) -> u32 {

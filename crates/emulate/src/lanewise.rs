@@ -29,9 +29,9 @@ type Loop = fn(&Lanewise, &mut Registers);
 #[derive(Clone, Copy, Debug)]
 pub struct Lanewise {
     run: Loop,
-    op: Pure,
-    out: Operand,
-    args: [Operand; 4],
+    pub op: Pure,
+    pub out: Operand,
+    pub args: [Operand; 4],
 }
 
 impl Lanewise {

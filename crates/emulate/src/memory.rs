@@ -1,9 +1,12 @@
 //! Implements global memory as separate regions with unmapped space between them, so that a stray access faults.
 
-use std::cell::Cell;
-use std::collections::BTreeSet;
-use std::ops::{Deref, DerefMut, Range};
+#![expect(unsafe_code, reason = "shares memory between threads")]
+
+use std::ops::Range;
+use std::slice;
 use std::sync::Arc;
+
+use crate::window::Window;
 
 /// Where a device's own buffers start. Above 4 GiB, so that a pointer that loses its high half faults.
 pub const FIRST_ADDRESS: u64 = 0x7000_0000_0000;
@@ -34,63 +37,46 @@ fn nearest(address: u64, neighbour: &Option<Range<u64>>) -> String {
 
 pub enum Storage {
     Owned(Vec<u8>),
-    /// A segment that kernels only read. It is copied if anything else writes to it.
+    /// A segment that kernels only read. It is copied if the host writes to it.
     Shared(Arc<Vec<u8>>),
-    /// The host's own memory, which it may change between any two instructions.
-    Lent(&'static mut [u8]),
-}
-
-impl Deref for Storage {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Shared(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
-            Self::Lent(bytes) => bytes,
-        }
-    }
-}
-
-impl DerefMut for Storage {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Shared(bytes) => Arc::make_mut(bytes).as_mut_slice(),
-            Self::Owned(bytes) => bytes,
-            Self::Lent(bytes) => bytes,
-        }
-    }
+    /// The host's own memory, which it may change at any time.
+    Lent,
 }
 
 struct Region {
     address: u64,
-    bytes: Storage,
+    host: *mut u8,
+    size: usize,
     writable: bool,
+    storage: Storage,
 }
 
+// SAFETY: through a shared reference, the bytes change only by way of a `Window`, whose accesses may race.
+unsafe impl Send for Region {}
+// SAFETY: the same.
+unsafe impl Sync for Region {}
+
 impl Region {
+    fn new(address: u64, mut storage: Storage, writable: bool) -> Self {
+        let (host, size, writable) = match &mut storage {
+            Storage::Owned(bytes) => (bytes.as_mut_ptr(), bytes.len(), writable),
+            Storage::Shared(bytes) => (bytes.as_ptr().cast_mut(), bytes.len(), false),
+            Storage::Lent => (std::ptr::dangling_mut(), 0, false),
+        };
+        Self { address, host, size, writable, storage }
+    }
+
     #[inline]
-    fn range(&self, address: u64, bytes: usize) -> Option<Range<usize>> {
-        let start = usize::try_from(address.wrapping_sub(self.address)).ok()?;
-        let end = start.checked_add(bytes)?;
-        (end <= self.bytes.len()).then_some(start..end)
+    fn window(&self) -> Window<'_> {
+        // SAFETY: the region keeps its bytes, and `Memory::bytes` excludes running kernels.
+        unsafe { Window::new(self.address, self.host, self.size, self.writable) }
     }
 }
 
-/// Stores the second number in 4 or 8 bytes if they still hold the first, and tells whether they did.
-pub type Exchange = fn(&mut [u8], u64, u64) -> bool;
-
 pub struct Memory {
-    /// The payloads that kernels have sent to the host, and that it has not taken yet.
-    pub interrupts: BTreeSet<u32>,
-    /// How every atomic stores.
-    pub exchange: Exchange,
     /// Sorted by address.
     regions: Vec<Region>,
     next_address: u64,
-    last_used: Cell<usize>,
 }
 
 pub fn zeroed(bytes: usize) -> Result<Vec<u8>, MemoryError> {
@@ -101,25 +87,19 @@ pub fn zeroed(bytes: usize) -> Result<Vec<u8>, MemoryError> {
 
 impl Memory {
     pub fn new() -> Self {
-        Self {
-            interrupts: BTreeSet::new(),
-            exchange: |bytes, _, new| {
-                bytes.copy_from_slice(&new.to_le_bytes()[..bytes.len()]);
-                true
-            },
-            regions: Vec::new(),
-            next_address: FIRST_ADDRESS,
-            last_used: Cell::new(0),
-        }
+        Self { regions: Vec::new(), next_address: FIRST_ADDRESS }
     }
 
     /// Memory with the same contents at the same addresses.
     pub fn duplicate(&self) -> Self {
-        let copy = |region: &Region| match &region.bytes {
-            Storage::Shared(bytes) => Region { bytes: Storage::Shared(bytes.clone()), ..*region },
-            bytes => Region { bytes: Storage::Owned(bytes.to_vec()), ..*region },
+        let copy = |region: &Region| {
+            let storage = match &region.storage {
+                Storage::Shared(bytes) => Storage::Shared(bytes.clone()),
+                _ => Storage::Owned(region.window().to_vec()),
+            };
+            Region::new(region.address, storage, region.writable)
         };
-        Self { regions: self.regions.iter().map(copy).collect(), next_address: self.next_address, ..Self::new() }
+        Self { regions: self.regions.iter().map(copy).collect(), next_address: self.next_address }
     }
 
     /// Sets aside addresses for [`map`](Self::map). They are never reused, so a stale pointer faults.
@@ -130,8 +110,18 @@ impl Memory {
     }
 
     pub fn map(&mut self, address: u64, bytes: Storage, writable: bool) {
-        let position = self.regions.partition_point(|region| region.address < address);
-        self.regions.insert(position, Region { address, bytes, writable });
+        self.insert(Region::new(address, bytes, writable));
+    }
+
+    /// # Safety
+    /// As for [`Device::lend`](crate::Device::lend).
+    pub unsafe fn lend(&mut self, address: u64, bytes: *mut [u8], writable: bool) {
+        self.insert(Region { address, host: bytes.cast(), size: bytes.len(), writable, storage: Storage::Lent });
+    }
+
+    fn insert(&mut self, region: Region) {
+        let position = self.regions.partition_point(|other| other.address < region.address);
+        self.regions.insert(position, region);
     }
 
     pub fn add(&mut self, bytes: Vec<u8>, writable: bool) -> u64 {
@@ -143,56 +133,45 @@ impl Memory {
     /// Removes the region that starts at `address`, if there is one, and returns its contents unless they were lent.
     pub fn remove(&mut self, address: u64) -> Option<Vec<u8>> {
         let position = self.regions.binary_search_by_key(&address, |region| region.address).ok()?;
-        match self.regions.remove(position).bytes {
+        match self.regions.remove(position).storage {
             Storage::Owned(bytes) => Some(bytes),
             Storage::Shared(bytes) => Some(Arc::unwrap_or_clone(bytes)),
-            Storage::Lent(_) => None,
+            Storage::Lent => None,
         }
     }
 
-    #[inline]
-    pub fn bytes(&self, address: u64, bytes: usize) -> Result<&[u8], MemoryError> {
-        let (index, range) = self.find(address, bytes)?;
-        Ok(&self.regions[index].bytes[range])
-    }
-
-    /// For a kernel's stores, which respect read-only regions.
-    #[inline]
-    pub fn writable_bytes(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], MemoryError> {
-        let (index, range) = self.find(address, bytes)?;
-        let region = &mut self.regions[index];
-        if region.writable { Ok(&mut region.bytes[range]) } else { Err(MemoryError::ReadOnly { address }) }
+    /// # Safety
+    /// Nothing writes to the bytes while the result lasts.
+    pub unsafe fn bytes(&self, address: u64, bytes: usize) -> Result<&[u8], MemoryError> {
+        let region = &self.regions[self.find(address, bytes)?];
+        // SAFETY: they lie in the region.
+        Ok(unsafe { slice::from_raw_parts(region.host.add((address - region.address) as usize), bytes) })
     }
 
     /// For the host's stores, which may set constants.
-    pub fn bytes_mut(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], MemoryError> {
-        let (index, range) = self.find(address, bytes)?;
-        Ok(&mut self.regions[index].bytes[range])
-    }
-
-    /// The start and contents of the whole region that holds these bytes.
-    #[inline]
-    pub fn region(&self, address: u64, bytes: usize) -> Result<(u64, &[u8]), MemoryError> {
-        let region = &self.regions[self.find(address, bytes)?.0];
-        Ok((region.address, &region.bytes))
-    }
-
-    #[inline]
-    fn find(&self, address: u64, bytes: usize) -> Result<(usize, Range<usize>), MemoryError> {
-        let index = self.last_used.get();
-        match self.regions.get(index).and_then(|region| region.range(address, bytes)) {
-            Some(range) => Ok((index, range)),
-            None => self.search(address, bytes),
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), MemoryError> {
+        let index = self.find(address, bytes.len())?;
+        let region = &mut self.regions[index];
+        if let Storage::Shared(shared) = &mut region.storage {
+            region.host = Arc::make_mut(shared).as_mut_ptr();
         }
+        // SAFETY: they lie in the region, and no kernel runs.
+        unsafe { region.host.add((address - region.address) as usize).copy_from(bytes.as_ptr(), bytes.len()) };
+        Ok(())
     }
 
-    fn search(&self, address: u64, bytes: usize) -> Result<(usize, Range<usize>), MemoryError> {
+    /// The whole region that holds these bytes.
+    pub fn window(&self, address: u64, bytes: usize) -> Result<Window<'_>, MemoryError> {
+        Ok(self.regions[self.find(address, bytes)?].window())
+    }
+
+    fn find(&self, address: u64, bytes: usize) -> Result<usize, MemoryError> {
         let index = self.regions.partition_point(|region| region.address <= address).saturating_sub(1);
-        if let Some(range) = self.regions.get(index).and_then(|region| region.range(address, bytes)) {
-            self.last_used.set(index);
-            return Ok((index, range));
+        if self.regions.get(index).is_some_and(|region| region.window().holds(address, bytes)) {
+            return Ok(index);
         }
-        let extents = self.regions.iter().map(|region| region.address..region.address + region.bytes.len() as u64);
+        let neighbours = self.regions.iter().skip(index).take(2);
+        let extents = neighbours.map(|region| region.address..region.address + region.size as u64);
         let distance = |extent: &Range<u64>| address.abs_diff(address.clamp(extent.start, extent.end));
         let neighbour = extents.min_by_key(distance).filter(|extent| distance(extent) < GAP / 2);
         Err(MemoryError::Unmapped { address, bytes, neighbour })

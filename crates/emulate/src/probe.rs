@@ -1,11 +1,8 @@
-//! Defines the callbacks of a *probed* launch, in which the caller sees each instruction and supplies global memory.
+//! Defines the callbacks of a *probed* launch, in which the observer also supplies global memory.
 
 /// Owns the addresses below [`FIRST_ADDRESS`](crate::FIRST_ADDRESS). It also takes every store to the device's own
 /// buffers and variables, which therefore stay as they were.
-pub trait Probe {
-    /// A wave is about to run an instruction. `address` is in the code object, and `wave` counts through the grid.
-    fn execute(&mut self, address: u64, wave: u64, has_active_lanes: bool);
-
+pub trait Probe: crate::Observer {
     /// Whether there is memory there. `bytes` holds the device's own contents, if it has any.
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool;
 

@@ -1,10 +1,10 @@
 //! Passes the global memory accesses of a launch to its [`Probe`](crate::Probe), one lane at a time.
 
-use crate::access::{Lanes, Location, Spaces, Transfer, little_endian};
+use crate::access::{Lanes, Spaces, Transfer, little_endian};
 use crate::machine::Machine;
 use crate::memory::FIRST_ADDRESS;
 use crate::registers::{BLOCK, Registers, Row, Rows, lanes_of};
-use crate::{FaultKind, MemoryError, atomic};
+use crate::{FaultKind, Location, MemoryError, atomic};
 use waveport_lift::ir::Type;
 
 fn unmapped(address: u64, bytes: usize) -> FaultKind {
@@ -14,7 +14,7 @@ fn unmapped(address: u64, bytes: usize) -> FaultKind {
 impl Machine<'_> {
     /// Lays the probe's contents, if there is a probe, over the device's.
     pub(crate) fn overlay(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultKind> {
-        match self.probe.as_mut().is_none_or(|probe| probe.read(address, bytes)) {
+        match self.probe().is_none_or(|probe| probe.read(address, bytes)) {
             true => Ok(()),
             false => Err(unmapped(address, bytes.len())),
         }
@@ -22,16 +22,16 @@ impl Machine<'_> {
 
     fn read_probed(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), FaultKind> {
         if address >= FIRST_ADDRESS {
-            bytes.copy_from_slice(self.memory.bytes(address, bytes.len())?);
+            self.window(address, bytes.len())?.read(address, bytes);
         }
         self.overlay(address, bytes)
     }
 
     fn write_probed(&mut self, address: u64, bytes: &[u8], is_atomic: bool) -> Result<(), FaultKind> {
         if address >= FIRST_ADDRESS {
-            self.memory.writable_bytes(address, bytes.len())?;
+            self.writable_window(address, bytes.len())?;
         }
-        let has_changed = self.probe.as_mut().and_then(|probe| probe.write(address, bytes, is_atomic));
+        let has_changed = self.probe().and_then(|probe| probe.write(address, bytes, is_atomic));
         self.changes += u64::from(has_changed.ok_or_else(|| unmapped(address, bytes.len()))?);
         Ok(())
     }

@@ -1,19 +1,19 @@
 //! Runs dispatches whose packets a runtime has written to memory. Several can be in flight at once, in time slices.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use waveport_object::Kernel;
 
 use crate::dispatch::Dispatch;
+use crate::grid::{Grid, Job, Programs};
 use crate::launch::validate_segments;
-use crate::machine::Machine;
-use crate::program::Program;
-use crate::schedule::{Progress, Schedule};
-use crate::workgroup::Stop;
-use crate::{Device, Fault, FaultKind, Launch, Module};
+use crate::machine::Watcher;
+use crate::schedule::Progress;
+use crate::{Device, Fault, FaultKind, Launch, Module, Observer, Stats};
 
-/// The instructions in one share of time: a few milliseconds.
-const SHARE: u64 = 1 << 16;
+/// The instructions that a thread runs in one share of time: from a millisecond to some dozens.
+const SHARE: u64 = 1 << 19;
 
 /// What a kernel dispatch packet asks for, and where it lies.
 #[derive(Clone, Copy, Debug)]
@@ -35,31 +35,24 @@ pub struct Packet {
 pub struct ResidentKernel {
     module: Arc<Module>,
     kernel: Kernel,
-    program: Mutex<Program>,
+    programs: Programs,
 }
 
 impl ResidentKernel {
     pub fn new(module: Arc<Module>, kernel: Kernel) -> Result<Self, Fault> {
-        let program = if module.has_body(&kernel) { Program::new(&module, &kernel) } else { Err(FaultKind::NoBody) };
-        match program {
-            Ok(program) => Ok(Self { module, kernel, program: Mutex::new(program) }),
-            Err(kind) => Err(Fault { kernel: kernel.name, place: None, kind }),
-        }
+        Ok(Self { programs: Programs::new(&module, &kernel)?, module, kernel })
     }
 
     /// Whether it can be launched again. If it has called into another code object, that may since have been unloaded.
     pub fn is_reusable(&self) -> bool {
-        !self.program.lock().unwrap_or_else(PoisonError::into_inner).has_left_its_module()
+        !self.programs.have_left_their_module()
     }
 }
 
 /// A dispatch that has not ended.
 pub struct Running {
     code: Arc<ResidentKernel>,
-    dispatch: Dispatch,
-    schedule: Schedule,
-    changes: u64,
-    instructions: u64,
+    grid: Grid,
 }
 
 impl Running {
@@ -86,46 +79,69 @@ impl Running {
             kernarg: packet.kernarg,
             packet: packet.address,
             queue: packet.queue,
-            grid_barrier: <_>::default(),
+            common: <_>::default(),
         };
-        let schedule = Schedule::new(&dispatch, code.program.lock().unwrap_or_else(PoisonError::into_inner).layout);
-        Ok(Self { code, dispatch, schedule, changes: 0, instructions: 0 })
+        let mut grid = Grid::new(dispatch);
+        grid.has_outside_writers = true;
+        Ok(Self { code, grid })
     }
 
-    /// Those executed so far, summed over waves.
-    pub fn instructions(&self) -> u64 {
-        self.instructions
+    pub fn kernel(&self) -> &Kernel {
+        &self.code.kernel
     }
 
-    /// Runs for one share of time. Spinning is no fault here, since the host or another dispatch may end it.
-    pub fn advance(&mut self, device: &mut Device) -> Result<Progress, Fault> {
-        let ResidentKernel { module, kernel, program } = &*self.code;
-        let mut program = program.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut machine = Machine {
-            module,
-            dispatch: &self.dispatch,
-            memory: &mut device.memory,
-            garbage: &mut device.garbage,
-            probe: None,
-            jitter: None,
-            stats: <_>::default(),
-            idle_cycles: device.cycles,
-            changes: self.changes,
-        };
-        let outcome = self.schedule.run(&mut machine, &mut program, &mut device.order, SHARE);
-        (device.cycles, self.changes) = (machine.cycles(), machine.changes);
-        self.instructions += machine.stats.instructions;
-        match outcome {
-            Ok(progress) => Ok(progress),
-            Err(Stop { kind: FaultKind::SpinDeadlock { .. }, .. }) => {
-                // What the waves were seen to repeat says nothing once others have had their turn.
-                self.changes += 1;
-                Ok(Progress::Waiting)
-            }
-            Err(Stop { kind, at, workgroup, wave }) => {
-                let place = program.place(module, at, workgroup, wave).map(Box::new);
-                Err(Fault { kernel: kernel.name.clone(), place, kind })
-            }
-        }
+    /// In bytes for each workgroup, static and dynamic together.
+    pub fn lds_size(&self) -> u32 {
+        self.grid.dispatch.lds_size
+    }
+
+    /// In bytes for each lane.
+    pub fn scratch_size(&self) -> u32 {
+        self.grid.dispatch.scratch_size
+    }
+
+    /// The instructions executed so far.
+    pub fn stats(&self) -> Stats {
+        self.grid.stats
+    }
+
+    /// The payloads of the interrupts that its waves have sent since the last call.
+    pub fn take_interrupts(&mut self) -> BTreeSet<u32> {
+        self.grid.dispatch.take_interrupts()
+    }
+
+    fn job(&mut self) -> Job<'_> {
+        let ResidentKernel { module, kernel, programs } = &*self.code;
+        Job { grid: &mut self.grid, module, kernel, programs }
+    }
+}
+
+/// Spinning is no fault here, since the host or another dispatch may end it.
+fn without_deadlock(outcome: Result<Progress, Fault>) -> Result<Progress, Fault> {
+    if matches!(outcome, Err(Fault { kind: FaultKind::SpinDeadlock { .. }, .. })) {
+        Ok(Progress::Waiting)
+    } else {
+        outcome
+    }
+}
+
+impl Device {
+    /// Runs each dispatch for one share of time, side by side.
+    pub fn advance<'a>(
+        &mut self,
+        dispatches: impl IntoIterator<Item = &'a mut Running>,
+    ) -> Vec<Result<Progress, Fault>> {
+        let mut jobs = Vec::from_iter(dispatches.into_iter().map(Running::job));
+        self.threads.advance(&self.memory, &mut jobs, SHARE).into_iter().map(without_deadlock).collect()
+    }
+
+    /// The same for one dispatch, as [`Device::observe`] runs it. All its shares must be observed.
+    pub fn advance_observed(&mut self, dispatch: &mut Running, observer: &mut dyn Observer) -> Result<Progress, Fault> {
+        without_deadlock(self.threads.advance_watched(
+            &self.memory,
+            &mut dispatch.job(),
+            SHARE,
+            Watcher::Observer(observer),
+        ))
     }
 }

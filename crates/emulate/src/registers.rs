@@ -106,6 +106,13 @@ impl RegisterFile {
         self.blocks * BLOCK as u32
     }
 
+    /// What these bits of the MODE register mean.
+    #[inline]
+    pub fn mode(&self, bits: u32) -> Mode {
+        // gfx12 has neither bit, and behaves as if they were fixed.
+        Mode(if self.processor.has_ieee_mode() { bits } else { bits & !mode::IEEE | mode::DX10_CLAMP })
+    }
+
     pub fn first_temporary(&self) -> Row {
         Row(self.blocks * (1 + self.vgprs + self.accumulators))
     }
@@ -150,7 +157,11 @@ impl RegisterFile {
 /// No vector access then straddles two cache lines.
 #[derive(Clone, Copy, Hash)]
 #[repr(align(64))]
-struct Aligned(Block);
+pub struct Aligned(pub Block);
+
+impl Aligned {
+    pub const ZERO: Self = Self([0; BLOCK]);
+}
 
 pub struct Registers {
     pub layout: RegisterFile,
@@ -164,7 +175,7 @@ impl Registers {
         const SPARE: usize = 24;
         let mut words = [0; Slot::FIRST_TEMPORARY.0 as usize + SPARE];
         garbage.fill_words(&mut words);
-        let mut blocks = vec![Aligned([0; BLOCK]); layout.first_temporary().0 as usize + SPARE];
+        let mut blocks = vec![Aligned::ZERO; layout.first_temporary().0 as usize + SPARE];
         for block in &mut blocks[layout.blocks as usize..layout.first_temporary().0 as usize] {
             garbage.fill_words(&mut block.0);
         }
@@ -182,7 +193,7 @@ impl Registers {
             self.slots.resize(slots.0 as usize, 0);
         }
         if self.blocks.len() < rows.0 as usize {
-            self.blocks.resize(rows.0 as usize, Aligned([0; BLOCK]));
+            self.blocks.resize(rows.0 as usize, Aligned::ZERO);
         }
     }
 
@@ -193,10 +204,7 @@ impl Registers {
 
     #[inline]
     pub fn mode(&self) -> Mode {
-        let bits = self[Slot::MODE] as u32;
-        // gfx12 has neither bit, and behaves as if they were fixed.
-        let is_fixed = !self.layout.processor.has_ieee_mode();
-        Mode(if is_fixed { bits & !mode::IEEE | mode::DX10_CLAMP } else { bits })
+        self.layout.mode(self[Slot::MODE] as u32)
     }
 
     #[inline]
@@ -207,6 +215,26 @@ impl Registers {
     #[inline]
     pub fn block_mut(&mut self, row: Row, block: usize) -> &mut Block {
         &mut self.blocks[row.0 as usize + block].0
+    }
+
+    /// For compiled code. Pointers to other blocks stay valid.
+    #[inline]
+    pub fn block_ptr(&mut self, row: Row, block: usize) -> *mut u32 {
+        assert!(row.0 as usize + block < self.blocks.len());
+        self.blocks.as_mut_ptr().wrapping_add(row.0 as usize + block).cast()
+    }
+
+    #[inline]
+    pub fn as_mut_ptrs(&mut self) -> (*mut u64, *mut Aligned) {
+        (self.slots.as_mut_ptr(), self.blocks.as_mut_ptr())
+    }
+
+    /// Gives each lane the value for its number.
+    #[inline(always)]
+    pub fn fill(&mut self, out: Row, value: impl Fn(u32) -> u32) {
+        for block in 0..self.layout.blocks as usize {
+            *self.block_mut(out, block) = std::array::from_fn(|lane| value((BLOCK * block + lane) as u32));
+        }
     }
 
     /// Lanes beyond the wave are zero.

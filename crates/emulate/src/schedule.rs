@@ -7,15 +7,14 @@ use rand::Rng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 
-use crate::FaultKind;
 use crate::deadlock::Watch;
 use crate::dispatch::Dispatch;
-use crate::launch::volume;
 use crate::machine::Machine;
 use crate::program::Program;
 use crate::registers::{Block, RegisterFile};
 use crate::wave::Wave;
 use crate::workgroup::{Stop, Workgroup};
+use crate::{Execution, FaultKind};
 
 const FIRST_RESIDENT_WORKGROUPS: usize = 4;
 /// More than any supported processor holds at once.
@@ -31,6 +30,9 @@ const QUIET_ROUND_WEIGHT: u32 = 16;
 /// A turn's length is below a random power of two up to this, so that short turns are common but take little time.
 const MAX_TURN_BITS: u32 = 10;
 
+/// A wave that keeps in step gives way long before this, unless it computes or spins.
+const TURN_IN_STEP: u32 = 1 << 14;
+
 /// How a dispatch stands after a share of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -42,9 +44,9 @@ pub enum Progress {
 
 pub struct Schedule {
     resident: Vec<Workgroup>,
-    /// Workgroups: in the grid, let in so far, that fit at once, and that may be resident now.
-    total: u128,
-    started: u128,
+    /// Those that have ended, if new ones are to take over their storage and its contents.
+    spare: Option<Vec<Workgroup>>,
+    /// The workgroups that fit at once, and that may be resident now.
     capacity: usize,
     limit: usize,
     stalled_rounds: u32,
@@ -54,21 +56,23 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(dispatch: &Dispatch, layout: RegisterFile) -> Self {
-        let capacity = capacity(dispatch, layout);
+    pub fn new(dispatch: &Dispatch, layout: RegisterFile, execution: Execution) -> Self {
+        let capacity = capacity(dispatch, layout).div_ceil(execution.threads.get());
+        let is_reference = execution.threads.get() == 1 && execution.host_code.is_none();
         Self {
             resident: Vec::new(),
-            total: volume(dispatch.launch.grid),
-            started: 0,
+            spare: (!is_reference).then(Vec::new),
             capacity,
-            limit: FIRST_RESIDENT_WORKGROUPS.min(capacity),
+            // One workgroup at a time suits the caches, and leaves the others to other threads.
+            limit: if is_reference { FIRST_RESIDENT_WORKGROUPS.min(capacity) } else { 1 },
             stalled_rounds: 0,
             watch: Watch::default(),
-            turn: dispatch.launch.keep_waves_in_step.then_some(1 << MAX_TURN_BITS),
+            turn: dispatch.launch.keep_waves_in_step.then_some(TURN_IN_STEP),
         }
     }
 
-    /// Runs whole rounds until the dispatch ends or the machine has executed `budget` instructions.
+    /// Runs whole rounds until it has no workgroup left, the machine has executed `budget` instructions, or the
+    /// dispatch is paused.
     pub fn run(
         &mut self,
         machine: &mut Machine<'_>,
@@ -77,10 +81,13 @@ impl Schedule {
         budget: u64,
     ) -> Result<Progress, Stop> {
         let (mut turns, is_in_step) = (Vec::new(), machine.dispatch.launch.keep_waves_in_step);
-        while machine.stats.instructions < budget {
-            while self.resident.len() < self.limit && self.started < self.total {
-                self.resident.push(Workgroup::new(self.started, program.layout, machine));
-                self.started += 1;
+        while machine.stats.instructions < budget && (turns.is_empty() || !machine.dispatch.is_paused()) {
+            while self.resident.len() < self.limit
+                && let Some(position) = machine.dispatch.take_workgroup()
+            {
+                let mut workgroup = self.spare.as_mut().and_then(Vec::pop).unwrap_or_default();
+                workgroup.start(position, program.layout, machine);
+                self.resident.push(workgroup);
                 machine.changes += 1;
             }
             if self.resident.is_empty() {
@@ -91,7 +98,8 @@ impl Schedule {
             turns.clear();
             for (position, workgroup) in self.resident.iter().enumerate() {
                 // Waves that keep in step all leave a barrier in the same round.
-                let sits_out = |wave: &Wave| is_in_step && wave.is_blocked(&workgroup.shared.barrier);
+                let sits_out =
+                    |wave: &Wave| wave.has_ended() || is_in_step && wave.is_blocked(&workgroup.shared.barrier);
                 let waves = workgroup.waves.iter().enumerate().filter(|(_, wave)| !sits_out(wave));
                 turns.extend(waves.map(|(wave, _)| (position, wave)));
             }
@@ -101,18 +109,19 @@ impl Schedule {
                     self.turn.unwrap_or_else(|| random_turn(order))
                 })?;
             }
-            self.end_round(machine.changes, machine.changes == changes)?;
+            self.end_round(machine.dispatch, machine.changes, machine.changes == changes)?;
         }
         Ok(Progress::Working)
     }
 
-    fn end_round(&mut self, changes: u64, was_quiet: bool) -> Result<(), Stop> {
+    fn end_round(&mut self, dispatch: &Dispatch, changes: u64, was_quiet: bool) -> Result<(), Stop> {
         let before = self.resident.len();
-        self.resident.retain_mut(|workgroup| {
-            workgroup.waves.retain(|wave| !wave.has_ended());
-            !workgroup.waves.is_empty()
-        });
-        if self.started < self.total && self.limit < self.capacity {
+        for ended in self.resident.extract_if(.., |workgroup| workgroup.shared.barrier.is_deserted()) {
+            self.spare.iter_mut().zip([ended]).for_each(|(spare, ended)| spare.push(ended));
+        }
+        if self.resident.is_empty() {
+            self.stalled_rounds = 0;
+        } else if self.limit < self.capacity && dispatch.unstarted() > 0 {
             let weight = if was_quiet { QUIET_ROUND_WEIGHT } else { 1 };
             self.stalled_rounds = if self.resident.len() < before { 0 } else { self.stalled_rounds + weight };
             if self.stalled_rounds >= PATIENCE {
@@ -120,7 +129,7 @@ impl Schedule {
             }
         } else if let Some((workgroup, wave)) = self.watch.find_stuck(&self.resident, changes) {
             let is_blocked = wave.is_blocked(&workgroup.shared.barrier);
-            let spinning = FaultKind::SpinDeadlock { unstarted: self.total - self.started };
+            let spinning = FaultKind::SpinDeadlock { unstarted: dispatch.unstarted() };
             return Err(workgroup.stop(wave, if is_blocked { FaultKind::BarrierDeadlock } else { spinning }));
         }
         Ok(())

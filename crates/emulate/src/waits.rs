@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use waveport_lift::ir::{Counter, Counters, Reg};
 
 /// No hardware counter holds more, so an operation is done once this many later ones have been issued.
-const MAX_OUTSTANDING: u64 = 64;
+pub const MAX_OUTSTANDING: u64 = 64;
 
 /// What an outstanding operation has yet to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,7 @@ impl Target {
     /// Memory that other waves can see.
     pub const SHARED_MEMORY: Self = Self(Reg::SCALARS + 2);
     const FIRST_VECTOR: u16 = Self::SHARED_MEMORY.0 + 1;
-    const COUNT: usize = (Self::FIRST_VECTOR + Reg::VECTORS) as usize;
+    pub const COUNT: usize = (Self::FIRST_VECTOR + Reg::VECTORS) as usize;
 
     /// The register must be one that the kernel has.
     pub fn of(register: Reg) -> Self {
@@ -27,6 +27,11 @@ impl Target {
             Reg::Mode => Reg::SCALARS + 1,
             Reg::Vector(index) => Self::FIRST_VECTOR + index,
         })
+    }
+
+    #[inline(always)]
+    pub fn index(self) -> usize {
+        self.0.into()
     }
 
     pub fn is_vector(self) -> bool {
@@ -77,33 +82,67 @@ impl Waits {
         for counter in counters.iter() {
             let queue = &mut self.queues[counter as usize];
             queue.issued += u64::from(!counters.out_of_order);
+            let position = (!counters.out_of_order).then_some(queue.issued);
             for (target, halves, lanes) in targets.clone().filter(|_| !bypasses_lds || counter != Counter::Lds) {
-                let (write, count) =
-                    (Write { target, halves, lanes, position: queue.issued }, &mut self.writes[target.0 as usize]);
-                if !counters.out_of_order {
-                    queue.ordered.push_back(write);
-                } else if let Some(earlier) = queue.unordered.iter_mut().find(|earlier| earlier.target == target) {
-                    (earlier.halves, earlier.lanes) = (earlier.halves | halves, earlier.lanes | lanes);
-                    continue;
-                } else {
-                    queue.unordered.push(write);
-                }
-                *count += 1;
+                self.push(counter, position, target, halves, lanes);
             }
             self.wait(counter, MAX_OUTSTANDING);
         }
     }
 
+    pub fn clear(&mut self) {
+        Counter::ALL.into_iter().for_each(|counter| self.wait(counter, 0));
+    }
+
+    /// Counts ordered operations without their writes, and returns the position of the last one.
+    #[inline(always)]
+    pub fn count(&mut self, counter: Counter, operations: u64) -> u64 {
+        self.queues[counter as usize].issued += operations;
+        self.queues[counter as usize].issued
+    }
+
+    /// Adds a write of the ordered operation at `position`, or of an unordered one.
+    #[inline(always)]
+    pub fn push(&mut self, counter: Counter, position: Option<u64>, target: Target, halves: Halves, lanes: u64) {
+        let (queue, count) = (&mut self.queues[counter as usize], &mut self.writes[target.index()]);
+        let write = Write { target, halves, lanes, position: position.unwrap_or(0) };
+        if position.is_some() {
+            queue.ordered.push_back(write);
+        } else if *count != 0
+            && let Some(earlier) = queue.unordered.iter_mut().find(|earlier| earlier.target == target)
+        {
+            return (earlier.halves, earlier.lanes) = (earlier.halves | halves, earlier.lanes | lanes);
+        } else {
+            queue.unordered.push(write);
+        }
+        *count += 1;
+    }
+
+    /// Whether `test` holds for each outstanding write. It gets the ordered operations that have followed an ordered one.
+    #[inline(always)]
+    pub fn all(&self, test: impl Fn(Counter, Target, Halves, Option<u64>) -> bool) -> bool {
+        Counter::ALL.into_iter().zip(&self.queues).all(|(counter, queue)| {
+            queue.ordered.iter().all(|it| test(counter, it.target, it.halves, Some(queue.issued - it.position)))
+                && queue.unordered.iter().all(|it| test(counter, it.target, it.halves, None))
+        })
+    }
+
     /// Retires what must be done once at most `remaining` operations are outstanding.
     #[inline]
     pub fn wait(&mut self, counter: Counter, remaining: u64) {
+        self.retire(counter, remaining, remaining == 0);
+    }
+
+    /// Retires all ordered operations but the last `remaining`, and perhaps the unordered ones.
+    #[inline(always)]
+    pub fn retire(&mut self, counter: Counter, remaining: u64, with_unordered: bool) {
         let queue = &mut self.queues[counter as usize];
         let done = queue.issued.saturating_sub(remaining);
         while let Some(write) = queue.ordered.pop_front_if(|write| write.position <= done) {
-            self.writes[write.target.0 as usize] -= 1;
+            self.writes[write.target.index()] -= 1;
         }
-        if remaining == 0 {
-            queue.unordered.drain(..).for_each(|write| self.writes[write.target.0 as usize] -= 1);
+        while with_unordered && let Some(write) = queue.unordered.pop() {
+            self.writes[write.target.index()] -= 1;
         }
     }
 

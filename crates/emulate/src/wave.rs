@@ -1,27 +1,33 @@
 //! Holds the state of one wave, and runs its instructions.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{Ordering, fence};
 
 use waveport_lift::ir::{Clock, Input, Reg};
 
 use crate::access::{self, Spaces};
 use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
 use crate::barrier::{Barrier, Ticket};
+use crate::compiled::{self, Outcome};
 use crate::errata::LastProduct;
 use crate::machine::Machine;
 use crate::program::{Edge, Exit, Point, Prepared, Program, Step};
 use crate::registers::{Home, RegisterFile, Registers, Slot};
 use crate::scratch::Scratch;
 use crate::simd::vectorised;
+use crate::turn::Accesses;
 use crate::waits::{Target, WHOLE, Waits};
-use crate::{FaultKind, float};
+use crate::{Event, FaultKind, WaveId, float};
 
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
 
 /// What the waves of a workgroup share.
+#[derive(Default)]
 pub struct Shared {
     pub id: [u32; 3],
+    /// Its work-items along each axis.
+    pub block: [u32; 3],
     pub lds: Vec<u8>,
     pub barrier: Barrier,
 }
@@ -38,40 +44,47 @@ enum Status {
 }
 
 pub struct Wave {
-    /// Its position in the workgroup.
-    pub index: u32,
-    /// Its position in the grid.
-    number: u64,
+    pub id: WaveId,
     pub turns: u64,
     /// The next instruction, or the one that faulted.
-    point: Point,
+    pub point: Point,
     status: Status,
     ticket: Ticket,
-    registers: Registers,
-    waits: Waits,
+    pub registers: Registers,
+    pub waits: Waits,
+    /// Those since it last gave way, if it keeps in step.
+    pub accesses: Accesses,
     scratch: Scratch,
     last_product: LastProduct,
     /// Whether the current instruction has stored to memory that other waves can see.
     has_shared: bool,
-    bypasses_lds: bool,
+    pub bypasses_lds: bool,
 }
 
 impl Wave {
-    pub fn new(index: u32, number: u64, layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
+    /// It runs once it has been [started](Self::start).
+    pub fn new(layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
         Self {
-            index,
-            number,
+            id: WaveId { workgroup: [0; 3], index: 0, number: 0 },
             turns: 0,
             point: Point::ENTRY,
-            status: Status::Running,
+            status: Status::Ended,
             ticket: Ticket::NONE,
             registers: Registers::new(layout, machine.garbage),
             waits: Waits::new(),
+            accesses: Accesses::default(),
             scratch: Scratch::new(machine.dispatch.scratch_size),
             last_product: LastProduct::default(),
             has_shared: false,
             bypasses_lds: false,
         }
+    }
+
+    pub fn start(&mut self, id: WaveId) {
+        (self.id, self.turns, self.point, self.status, self.ticket) =
+            (id, 0, Point::ENTRY, Status::Running, Ticket::NONE);
+        (self.accesses, self.last_product) = Default::default();
+        self.waits.clear();
     }
 
     pub fn has_ended(&self) -> bool {
@@ -102,7 +115,26 @@ impl Wave {
         shared: &mut Shared,
         machine: &mut Machine<'_>,
     ) -> Result<(), FaultKind> {
+        self.turns += 1;
+        match self.status {
+            Status::AtGridBarrier(_, ticket) if !machine.dispatch.common.grid_barrier.has_opened(ticket) => {
+                return Ok(());
+            }
+            Status::AtGridBarrier(..) => self.tell(machine, Event::GridBarrierPassed),
+            Status::AtBarrier(_) => self.tell(machine, Event::BarrierPassed),
+            _ => {}
+        }
+        if std::mem::replace(&mut self.status, Status::Running) != Status::Running {
+            self.accesses = Accesses::default();
+        }
         vectorised!(self.interpret(budget, program, shared, machine))
+    }
+
+    #[inline(always)]
+    fn tell(&self, machine: &mut Machine<'_>, event: Event) {
+        if let Some(observer) = machine.observer() {
+            observer.event(self.id, event);
+        }
     }
 
     #[inline(always)]
@@ -113,41 +145,49 @@ impl Wave {
         shared: &mut Shared,
         machine: &mut Machine<'_>,
     ) -> Result<(), FaultKind> {
-        self.turns += 1;
-        if matches!(self.status, Status::AtGridBarrier(_, ticket) if !machine.dispatch.grid_barrier.has_opened(ticket))
-        {
-            return Ok(());
-        }
-        self.status = Status::Running;
-        let end = machine.stats.instructions + u64::from(budget);
-        let mut has_accessed = false;
+        let (end, is_in_step) =
+            (machine.stats.instructions + u64::from(budget), machine.dispatch.launch.keep_waves_in_step);
         while machine.stats.instructions < end && self.status == Status::Running {
-            let Some(prepared) = program.prepared(self.point) else {
+            if let Some(host) = machine.host_code {
+                match compiled::run(host, self, program, shared, machine)? {
+                    Outcome::Ran => continue,
+                    Outcome::GivesWay => self.status = Status::Sleeping,
+                    Outcome::Interpret => {}
+                }
+            }
+            if program.prepared(self.point).is_none() {
                 program.prepare(machine.module, self.point)?;
-                continue;
-            };
-            if let Some(probe) = machine.probe.as_mut().filter(|_| self.point != Point::ENTRY) {
-                probe.execute(program.address(self.point), self.number, self.registers.exec() != 0);
+            }
+            let Some(prepared) = program.prepared(self.point) else { continue };
+            if is_in_step {
+                if self.status == Status::Sleeping || self.accesses.must_give_way(prepared.accesses) {
+                    self.status = Status::Sleeping;
+                    break;
+                }
+                self.accesses.add(prepared.accesses);
+            }
+            if let Some(observer) = machine.observer().filter(|_| self.point != Point::ENTRY) {
+                observer.instruction(self.id, program.address(self.point), self.registers.exec());
             }
             self.execute(prepared, shared, machine)?;
-            has_accessed |= !prepared.counters.is_empty();
-            if has_accessed
-                && machine.dispatch.launch.keep_waves_in_step
-                && matches!(prepared.steps.last(), Some(Step::Wait(..)))
-            {
-                self.status = Status::Sleeping;
-            }
             let edge = match prepared.exit {
                 Exit::Always(edge) => edge,
-                Exit::Branch { condition, taken, .. } if self.registers[condition] != 0 => taken,
-                Exit::Branch { otherwise, .. } => otherwise,
+                Exit::Branch { condition, taken, .. } if self.registers[condition] != 0 => {
+                    program.note_branch(self.point, true);
+                    taken
+                }
+                Exit::Branch { otherwise, .. } => {
+                    program.note_branch(self.point, false);
+                    otherwise
+                }
                 Exit::Indirect { target, indexing } => {
                     program.indirect_edge(machine.module, machine.memory, self.registers[target], indexing)
                 }
                 Exit::Trap => return Err(FaultKind::Trap),
                 Exit::End => {
                     self.status = Status::Ended;
-                    shared.barrier.leave(self.index);
+                    self.tell(machine, Event::End);
+                    shared.barrier.leave(self.id.index);
                     machine.changes += 1;
                     break;
                 }
@@ -184,11 +224,18 @@ impl Wave {
                 .loaded
                 .iter()
                 .map(|&(target, halves)| (target, halves, if target.is_vector() { exec } else { !0 }));
-            let stored = std::mem::take(&mut self.has_shared).then_some((Target::SHARED_MEMORY, WHOLE, !0));
+            let is_checked = std::mem::take(&mut self.has_shared) && machine.dispatch.launch.require_waits_at_barriers;
+            let stored = is_checked.then_some((Target::SHARED_MEMORY, WHOLE, !0));
             self.waits.issue(prepared.counters, std::mem::take(&mut self.bypasses_lds), loaded.chain(stored));
         }
-        machine.stats += prepared.stats;
+        machine.stats += &prepared.stats;
         Ok(())
+    }
+
+    /// For compiled code.
+    #[inline(never)]
+    pub fn run_step(&mut self, step: &Step, shared: &mut Shared, machine: &mut Machine<'_>) -> Result<(), FaultKind> {
+        self.step(step, shared, machine)
     }
 
     #[inline(always)]
@@ -199,7 +246,7 @@ impl Wave {
             Step::Const { out, value } => registers[out] = value,
             Step::Copy { out, from } => registers[out] = registers[from],
             Step::Exec { out } => registers[out] = registers.exec(),
-            Step::Input { out, input } => self.input(out, input, shared.id, machine),
+            Step::Input { out, input } => self.input(out, input, shared, machine),
             Step::Clock { out, clock } => {
                 registers[out] = machine.cycles() / if clock == Clock::RealTime { CYCLES_PER_TICK } else { 1 };
                 machine.changes += 1;
@@ -240,27 +287,43 @@ impl Wave {
                 self.copy(out, from, mask);
             }
             Step::LoadScalars { mask, .. } if registers[mask] == 0 => {}
-            Step::LoadScalars { out, address, bytes, .. } => {
-                access::load_scalars(machine, registers, out, registers[address], bytes)?;
+            Step::LoadScalars { out, address, bytes, scope, .. } => {
+                access::load_scalars(machine, self.id, registers, out, registers[address], bytes, scope)?;
             }
             Step::Transfer(ref addresses, ref transfer) => {
                 let (scratch, has_shared) = (&mut self.scratch, &mut self.has_shared);
-                Spaces { machine, lds: &mut shared.lds, scratch, has_shared, bypasses_lds: &mut self.bypasses_lds }
-                    .transfer(registers, addresses, transfer)?;
+                Spaces {
+                    machine,
+                    wave: &self.id,
+                    lds: &mut shared.lds,
+                    scratch,
+                    has_shared,
+                    bypasses_lds: &mut self.bypasses_lds,
+                }
+                .transfer(registers, addresses, transfer)?;
             }
-            Step::Wait(counter, remaining) => self.waits.wait(counter, remaining.into()),
+            Step::Wait(counter, remaining) => {
+                self.waits.wait(counter, remaining.into());
+                self.tell(machine, Event::Wait(counter, remaining));
+            }
+            Step::Fence(kind, scope) => {
+                fence(Ordering::SeqCst);
+                self.tell(machine, Event::Fence(kind, scope));
+            }
             Step::BarrierSignal => {
                 let must_wait = machine.dispatch.launch.require_waits_at_barriers;
                 if must_wait && self.waits.outstanding(Target::SHARED_MEMORY, WHOLE) != 0 {
                     return Err(FaultKind::StoresOutstandingAtBarrier);
                 }
-                self.ticket = shared.barrier.arrive(self.index);
+                self.tell(machine, Event::BarrierSignal);
+                self.ticket = shared.barrier.arrive(self.id.index);
             }
             // Even at an open barrier the wave gives way, so that the last to arrive is not always the first to leave.
             Step::BarrierWait => self.status = Status::AtBarrier(self.point),
             Step::GridBarrier(others) => {
                 self.status =
-                    Status::AtGridBarrier(self.point, machine.dispatch.grid_barrier.arrive(registers[others]));
+                    Status::AtGridBarrier(self.point, machine.dispatch.common.grid_barrier.arrive(registers[others]));
+                self.tell(machine, Event::GridBarrierSignal);
                 machine.changes += 1;
             }
             Step::Sleep(length) => {
@@ -270,7 +333,7 @@ impl Wave {
             Step::CheckA0(ref check) => check.run(registers, &mut self.last_product)?,
             Step::TrapIf(condition) if registers[condition] != 0 => return Err(FaultKind::Trap),
             Step::InterruptIf { condition, payload } if registers[condition] != 0 => {
-                machine.memory.interrupts.insert(registers[payload] as u32);
+                machine.dispatch.interrupt(registers[payload] as u32);
             }
             Step::TrapIf(_) | Step::InterruptIf { .. } => {}
         }
@@ -309,34 +372,38 @@ impl Wave {
         }
     }
 
-    fn input(&mut self, out: Home, input: Input, workgroup: [u32; 3], machine: &mut Machine<'_>) {
+    fn input(&mut self, out: Home, input: Input, workgroup: &Shared, machine: &mut Machine<'_>) {
         let (dispatch, lanes) = (machine.dispatch, self.registers.layout.lanes());
-        let (index, first_item) = (self.index, self.index * lanes);
-        let [x, y, z] = dispatch.block_of(workgroup);
+        let ([x, y, z], first_item) = (workgroup.block, self.id.index * lanes);
         let launched = (x * y * z - first_item).min(lanes);
-        let mut value = |lane: u32| match input {
+        let value = match input {
             Input::DispatchPointer => dispatch.packet,
             Input::QueuePointer => dispatch.queue,
             Input::KernargPointer => dispatch.kernarg,
             Input::DispatchId => dispatch.id,
-            Input::WorkgroupId(axis) => workgroup[usize::from(axis) % 3].into(),
-            Input::WorkitemId(_) if lane >= launched => machine.garbage.word().into(),
-            Input::WorkitemId(0) => ((first_item + lane) % x).into(),
-            Input::WorkitemId(1) => ((first_item + lane) / x % y).into(),
-            Input::WorkitemId(_) => ((first_item + lane) / (x * y)).into(),
-            Input::WaveIndex => index.into(),
-            Input::LaneIndex => lane.into(),
+            Input::WorkgroupId(axis) => workgroup.id[usize::from(axis) % 3].into(),
+            Input::WaveIndex => self.id.index.into(),
             Input::Launched => u64::MAX >> (64 - launched),
             Input::ScratchSize => dispatch.scratch_size.into(),
             Input::SharedBase => SHARED_BASE,
             Input::PrivateBase => PRIVATE_BASE,
             Input::FlatScratchBase => FLAT_SCRATCH_BASE,
+            Input::WorkitemId(_) | Input::LaneIndex => 0,
         };
-        match out {
-            Home::Slot(slot) => self.registers[slot] = value(0),
-            Home::Row(row) => {
-                (0..lanes).for_each(|lane| self.registers.set_lane(row, lane as usize, value(lane) as u32))
-            }
+        let row = match out {
+            Home::Slot(slot) => return self.registers[slot] = value,
+            Home::Row(row) => row,
+        };
+        let Input::WorkitemId(axis) = input else { return self.registers.fill(row, |lane| lane) };
+        // With at most 1,024 work-items, a product with the rounded reciprocal gives the exact quotient.
+        let [of_row, of_plane] = [x, x * y].map(|divisor| if y * z == 1 { 0 } else { (1_u32 << 21).div_ceil(divisor) });
+        let quotient = |lane: u32, reciprocal: u32| ((first_item + lane) * reciprocal) >> 21;
+        let registers = &mut self.registers;
+        match axis {
+            0 => registers.fill(row, |lane| first_item + lane - x * quotient(lane, of_row)),
+            1 => registers.fill(row, |lane| quotient(lane, of_row) - y * quotient(lane, of_plane)),
+            _ => registers.fill(row, |lane| quotient(lane, of_plane)),
         }
+        (launched..lanes).for_each(|lane| registers.set_lane(row, lane as usize, machine.garbage.word()));
     }
 }

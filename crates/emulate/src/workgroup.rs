@@ -1,11 +1,11 @@
 //! Holds a resident workgroup: its waves, its LDS and its barrier.
 
-use crate::FaultKind;
 use crate::barrier::Barrier;
 use crate::machine::Machine;
 use crate::program::Point;
 use crate::registers::RegisterFile;
 use crate::wave::{Shared, Wave};
+use crate::{FaultKind, WaveId};
 
 pub struct Stop {
     pub kind: FaultKind,
@@ -14,30 +14,40 @@ pub struct Stop {
     pub wave: u32,
 }
 
+#[derive(Default)]
 pub struct Workgroup {
     pub shared: Shared,
-    /// Those that have not ended.
     pub waves: Vec<Wave>,
 }
 
 impl Workgroup {
-    pub fn new(position: u128, layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
-        let [x, y, _] = machine.dispatch.launch.grid.map(u128::from);
-        let id = [position % x, position / x % y, position / (x * y)].map(|id| id as u32);
-        let waves = machine.dispatch.block_of(id).iter().product::<u32>().div_ceil(layout.lanes());
-        let block = if machine.dispatch.launch.require_lds_in_range { 1 } else { layout.processor.lds_block_bytes() };
-        let mut lds = vec![0; machine.dispatch.lds_size.next_multiple_of(block) as usize];
-        machine.garbage.fill_bytes(&mut lds);
-        let first_wave = (position as u64).wrapping_mul(waves.into());
-        Self {
-            shared: Shared { id, lds, barrier: Barrier::new(waves) },
-            waves: (0..waves)
-                .map(|index| Wave::new(index, first_wave.wrapping_add(index.into()), layout, machine))
-                .collect(),
+    /// Makes it the workgroup at this position in the grid. What an earlier one has left serves as garbage.
+    pub fn start(&mut self, position: u64, layout: RegisterFile, machine: &mut Machine<'_>) {
+        let [x, y, _] = machine.dispatch.launch.grid.map(u64::from);
+        let id = if position < x { [position, 0, 0] } else { [position % x, position / x % y, position / (x * y)] };
+        let Self { shared, waves } = self;
+        shared.id = id.map(|id| id as u32);
+        shared.block = machine.dispatch.block_of(shared.id);
+        let count = shared.block.iter().product::<u32>().div_ceil(layout.lanes());
+        shared.barrier = Barrier::new(count);
+        if waves.is_empty() {
+            let block =
+                if machine.dispatch.launch.require_lds_in_range { 1 } else { layout.processor.lds_block_bytes() };
+            shared.lds = vec![0; machine.dispatch.lds_size.next_multiple_of(block) as usize];
+            machine.garbage.fill_bytes(&mut shared.lds);
+        }
+        waves.resize_with(count as usize, || Wave::new(layout, machine));
+        for (index, wave) in (0..count).zip(waves) {
+            let number = position.wrapping_mul(count.into()).wrapping_add(index.into());
+            wave.start(WaveId { workgroup: shared.id, index, number });
         }
     }
 
+    pub fn running_waves(&self) -> impl Iterator<Item = &Wave> {
+        self.waves.iter().filter(|wave| !wave.has_ended())
+    }
+
     pub fn stop(&self, wave: &Wave, kind: FaultKind) -> Stop {
-        Stop { kind, at: wave.position(), workgroup: self.shared.id, wave: wave.index }
+        Stop { kind, at: wave.position(), workgroup: self.shared.id, wave: wave.id.index }
     }
 }

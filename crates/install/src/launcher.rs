@@ -1,9 +1,10 @@
 //! Builds the command and the environment that run a program with waveport's libraries preloaded.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, io};
 
@@ -12,6 +13,8 @@ use rustix::fs::MemfdFlags;
 use rustix::io::FdFlags;
 use waveport::pipeline::route;
 use waveport::{Engine, Error};
+pub use waveport_emulate::settings::{COMPUTE_UNITS, MEMORY_MIB};
+use waveport_emulate::{Execution, settings};
 use waveport_target::{Processor, TargetId, installed_gpus};
 
 use crate::libraries::{self, INTERCEPT, STEPPING, VIRTUAL_GPU};
@@ -27,6 +30,7 @@ const VIRTUAL_RUNTIME: [(&str, &str); 3] =
 pub struct Options {
     /// Emulated GPUs, which take the place of any real ones.
     pub virtual_gpus: Vec<TargetId>,
+    pub virtual_options: VirtualOptions,
     /// The processor that the whole program is shown, and whose code alone is used.
     pub presented: Option<TargetId>,
     /// Also shows the source processor's LDS size.
@@ -37,6 +41,40 @@ pub struct Options {
     pub engine: Option<Engine>,
     /// Whether each translation is compared with its source.
     pub check: bool,
+}
+
+/// How the virtual GPUs look and run. Each `None` leaves the choice to its environment variable.
+#[derive(Clone, Debug, Default)]
+pub struct VirtualOptions {
+    pub compute_units: Option<u64>,
+    pub memory_mib: Option<u64>,
+    /// Runs the kernels in the interpreter on one thread, in the order that it decides.
+    pub seed: Option<u64>,
+    /// Lists each kernel's launches and instructions at exit.
+    pub profile: bool,
+    /// The file that gets the same as JSON.
+    pub profile_json: Option<PathBuf>,
+}
+
+impl VirtualOptions {
+    /// A wrong variable is reported now, and not when the program first uses the GPU.
+    fn apply(&self, program: &mut Command) -> Result<()> {
+        Execution::fastest()?;
+        for (setting, value) in
+            [(COMPUTE_UNITS, self.compute_units), (MEMORY_MIB, self.memory_mib), (settings::SEED, self.seed)]
+        {
+            match value {
+                Some(value) => _ = program.env(setting.variable, value.to_string()),
+                None => _ = setting.get()?,
+            }
+        }
+        program.envs(self.profile.then_some((settings::PROFILE, "1")));
+        if let Some(path) = &self.profile_json {
+            let absolute = File::create(path).and_then(|_| path::absolute(path));
+            program.env(settings::PROFILE_JSON, absolute.with_context(|| format!("cannot write {}", path.display()))?);
+        }
+        Ok(())
+    }
 }
 
 /// The command for a program. The calling process should become it, since a virtual GPU knows its run by that process's
@@ -70,6 +108,7 @@ pub fn command(program: &OsStr, options: &Options) -> Result<Command, Error> {
         program.env("WAVEPORT_VIRTUAL", names(&options.virtual_gpus, ",")).envs(VIRTUAL_RUNTIME);
         program.env("WAVEPORT_VIRTUAL_RUN", open_launch_mark().context("cannot start the virtual GPU")?);
         to_preload.push(libraries::find(VIRTUAL_GPU)?);
+        options.virtual_options.apply(&mut program)?;
     }
     preload(&mut program, &to_preload)?;
     add_stepping_tool(&mut program)?;

@@ -87,7 +87,7 @@ fn emulate<'py>(
     arguments: Vec<(Bound<'py, PyBytes>, bool)>,
     lds: i128,
     arch: Option<String>,
-    seed: i128,
+    seed: Option<i128>,
     stepping: Option<String>,
     limit: Option<i128>,
 ) -> PyResult<(u64, Vec<Bound<'py, PyBytes>>)> {
@@ -99,7 +99,7 @@ fn emulate<'py>(
         let options = waveport::emulate::Options {
             arch: optional(arch)?,
             dynamic_lds: number("lds", lds)?,
-            seed: number("seed", seed)?,
+            seed: seed.map(|it| number("seed", it)).transpose()?,
             max_instructions: limit
                 .map_or(Ok(waveport::emulate::MAX_INSTRUCTIONS), |it| number("max_instructions", it))?,
             is_on_a0: match stepping.map(|it| it.to_lowercase()).as_deref() {

@@ -384,6 +384,20 @@ impl Processor {
         }
     }
 
+    /// The compute units of its usual card, where rocBLAS, hipBLASLt or MIOpen pick kernels by their number.
+    pub const fn tuned_compute_units(self) -> Option<u32> {
+        match self {
+            Self::GFX900 => Some(64),
+            Self::GFX906 => Some(60),
+            Self::GFX908 => Some(120),
+            Self::GFX90A => Some(104),
+            Self::GFX942 => Some(304),
+            Self::GFX950 => Some(256),
+            Self::GFX1030 => Some(72),
+            _ => None,
+        }
+    }
+
     /// The PCI device id of its usual card, where software tells cards apart by it.
     pub const fn pci_device(self) -> Option<u32> {
         match self.family() {

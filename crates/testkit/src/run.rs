@@ -1,7 +1,7 @@
 //! Runs one kernel launch on a fresh emulated device, and returns its buffers or its fault.
 
-use waveport_emulate::{Device, Fault, Launch};
-use waveport_object::CodeObject;
+use waveport_emulate::{Device, Execution, Fault, HostCode, Launch};
+use waveport_object::{CodeObject, Kernel};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Arg {
@@ -58,6 +58,8 @@ pub struct Run<'a> {
     launch: Launch,
     args: Vec<Arg>,
     seed: u64,
+    execution: Execution,
+    is_race_free: bool,
     is_on_a0: bool,
 }
 
@@ -69,6 +71,8 @@ impl<'a> Run<'a> {
             launch: Launch::new([1; 3], [1; 3], Vec::new()),
             args: Vec::new(),
             seed: 0,
+            execution: Execution::REFERENCE,
+            is_race_free: false,
             is_on_a0: false,
         }
     }
@@ -111,17 +115,56 @@ impl<'a> Run<'a> {
         Self { seed, ..self }
     }
 
+    /// The default is the interpreter on one thread.
+    pub fn execution(self, execution: Execution) -> Self {
+        Self { execution, ..self }
+    }
+
+    /// Its results do not depend on the order of waves.
+    pub fn race_free(self) -> Self {
+        Self { is_race_free: true, ..self }
+    }
+
     pub fn on_a0(self) -> Self {
         Self { is_on_a0: true, ..self }
     }
 
-    /// Panics if the code object does not load, or lacks the kernel.
+    /// Panics if the code object does not load, or lacks the kernel. A launch without races, such as one of a single
+    /// wave, also runs as each kind of host code, and it panics if that gives anything else.
     #[track_caller]
     pub fn attempt(&self) -> Result<Outcome, Fault> {
+        let outcome = self.attempt_with(self.execution);
+        let items = self.launch.block.iter().fold(1_u32, |all, &it| all.saturating_mul(it));
+        let is_one_wave = self.launch.grid == [1; 3] && items <= self.with_kernel(|_, kernel| kernel.wave_size.lanes());
+        let is_comparable =
+            (is_one_wave || self.is_race_free) && self.execution == Execution::REFERENCE && !self.is_on_a0;
+        for host_code in HostCode::available().filter(|_| is_comparable) {
+            let compiled =
+                self.attempt_with(Execution { host_code: Some(host_code), hot_after: 0, ..Execution::REFERENCE });
+            assert_same(&outcome, &compiled, host_code);
+            if let (Ok(interpreted), Ok(compiled), true) = (&outcome, &compiled, is_one_wave) {
+                assert_eq!(
+                    interpreted.instructions, compiled.instructions,
+                    "{host_code:?} code counts other instructions"
+                );
+            }
+        }
+        outcome
+    }
+
+    #[track_caller]
+    fn with_kernel<T>(&self, body: impl FnOnce(&CodeObject<'_>, &Kernel) -> T) -> T {
         let object = CodeObject::parse(self.code).expect("the code object is malformed");
-        let kernel = object.find_kernel(self.kernel).unwrap_or_else(|error| panic!("{error}"));
-        let mut device = Device::new(self.seed);
-        let module = if self.is_on_a0 { device.load_on_a0(&object) } else { device.load(&object) };
+        body(&object, object.find_kernel(self.kernel).unwrap_or_else(|error| panic!("{error}")))
+    }
+
+    #[track_caller]
+    fn attempt_with(&self, execution: Execution) -> Result<Outcome, Fault> {
+        self.with_kernel(|object, kernel| self.launch_on(Device::with_execution(self.seed, execution), object, kernel))
+    }
+
+    fn launch_on(&self, mut device: Device, object: &CodeObject<'_>, kernel: &Kernel) -> Result<Outcome, Fault> {
+        let module = if self.is_on_a0 { device.load_on_a0(object) } else { device.load(object) };
         let module = module.expect("the code object does not load");
         let place = |arg: &Arg| match arg {
             Arg::Buffer(bytes) => {
@@ -151,6 +194,24 @@ impl<'a> Run<'a> {
         match self.attempt() {
             Ok(_) => panic!("`{}` ran without a fault", self.kernel),
             Err(fault) => fault,
+        }
+    }
+}
+
+#[track_caller]
+fn assert_same(interpreted: &Result<Outcome, Fault>, compiled: &Result<Outcome, Fault>, host_code: HostCode) {
+    let (Ok(interpreted), Ok(compiled)) = (interpreted, compiled) else {
+        return assert_eq!(
+            interpreted.as_ref().err(),
+            compiled.as_ref().err(),
+            "{host_code:?} code faults differently"
+        );
+    };
+    for (buffer, (expected, got)) in interpreted.buffers.iter().zip(&compiled.buffers).enumerate() {
+        if let Some((dword, (expected, got))) =
+            expected.chunks(4).zip(got.chunks(4)).enumerate().find(|(_, (a, b))| a != b)
+        {
+            panic!("{host_code:?} code gives {got:02x?} for {expected:02x?}, in dword {dword} of argument {buffer}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use waveport_emulate::{FIRST_ADDRESS, Probe};
+use waveport_emulate::{FIRST_ADDRESS, Observer, Probe, WaveId};
 
 use crate::coverage::Coverage;
 use crate::fill::mix;
@@ -140,15 +140,21 @@ impl Memory<'_> {
     }
 }
 
-impl Probe for Memory<'_> {
-    fn execute(&mut self, address: u64, wave: u64, has_active_lanes: bool) {
-        (self.instruction, self.wave) = (address, wave as u8);
+impl Observer for Memory<'_> {
+    fn instruction(&mut self, wave: WaveId, address: u64, exec: u64) {
+        (self.instruction, self.wave) = (address, wave.number as u8);
         self.trace.instructions += 1;
-        if has_active_lanes {
+        if exec != 0 {
             self.trace.coverage.insert(address);
         }
     }
 
+    fn wants_accesses(&self) -> bool {
+        false
+    }
+}
+
+impl Probe for Memory<'_> {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> bool {
         if self.workspace.iter().any(|range| range.contains(&address)) {
             self.in_workspace.overlay(address, bytes);

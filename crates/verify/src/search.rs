@@ -255,8 +255,8 @@ impl Search<'_, '_> {
         let finding = if self.effort.is_quick { comparison.judge_quickly() } else { comparison.judge() };
         self.spent += comparison.output_stats.filter(|_| self.effort.is_quick).map_or(0, |stats| stats.instructions);
         if let Some(output_stats) = comparison.output_stats.filter(|_| is_work) {
-            self.report.stats[0] += stats;
-            self.report.stats[1] += output_stats;
+            self.report.stats[0] += &stats;
+            self.report.stats[1] += &output_stats;
         }
         match finding {
             Finding::Agreed { used_tolerance } => {

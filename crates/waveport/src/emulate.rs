@@ -23,8 +23,9 @@ pub struct Options {
     /// The number of work-items in a workgroup.
     pub block: [u32; 3],
     pub dynamic_lds: u32,
-    /// Decides the garbage in unwritten registers and memory, and the order of waves.
-    pub seed: u64,
+    /// Decides the garbage in unwritten registers and memory, and the order of waves. The launch then runs in the
+    /// interpreter on one thread, and repeats exactly. Without it, it uses every core and compiles its hot code.
+    pub seed: Option<u64>,
     /// A launch is stopped if it has not ended after this many instructions, summed over waves.
     pub max_instructions: u64,
     /// Runs gfx1250 code as its A0 stepping would, which stops at each fault that a rewrite patches.
@@ -34,7 +35,7 @@ pub struct Options {
 impl Options {
     pub fn new(kernel: &str, grid: [u32; 3], block: [u32; 3]) -> Self {
         let (kernel, max_instructions) = (kernel.to_owned(), MAX_INSTRUCTIONS);
-        Self { kernel, arch: None, grid, block, dynamic_lds: 0, seed: 0, max_instructions, is_on_a0: false }
+        Self { kernel, arch: None, grid, block, dynamic_lds: 0, seed: None, max_instructions, is_on_a0: false }
     }
 }
 
@@ -59,7 +60,7 @@ pub fn emulate(input: &Input, options: &Options, arguments: &mut [Argument]) -> 
     let (found, symbol) = find_kernel(input, options.arch, &options.kernel)?;
     let object = found.parse()?;
     let kernel = object.find_kernel(&symbol).map_err(Error::failed)?;
-    let mut device = Device::new(options.seed);
+    let mut device = Device::seeded_or_fastest(options.seed).map_err(Error::failed)?;
     let module = if options.is_on_a0 { device.load_on_a0(&object) } else { device.load(&object) };
     let module = module.with_context(|| format!("cannot load {}", found.origin))?;
 

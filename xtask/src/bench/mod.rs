@@ -13,6 +13,7 @@ mod split;
 mod transcode;
 mod translation;
 mod triton;
+mod virtual_gpu;
 
 use std::fs;
 use std::path::{self, Path, PathBuf};
@@ -31,7 +32,7 @@ const KERNELS: &str = concat!(include_str!("../../../crates/testkit/src/prelude.
 type Rows = fn(&Bench) -> Result<()>;
 
 /// Each group of rows, and whether it is quick.
-const GROUPS: [(&str, bool, Rows); 17] = [
+const GROUPS: [(&str, bool, Rows); 18] = [
     ("transcode", true, Bench::transcoder),
     ("port", false, Bench::port),
     ("output", true, Bench::translated_kernels),
@@ -48,6 +49,7 @@ const GROUPS: [(&str, bool, Rows); 17] = [
     ("split", false, Bench::split),
     ("fetch", true, Bench::archive_fetch),
     ("aot", false, Bench::kernel_library),
+    ("virtual", false, Bench::virtual_gpu),
     ("emulator", true, Bench::emulator),
 ];
 

@@ -27,7 +27,7 @@ use crate::process;
 use catalogue::{SUITES, Suite};
 use cell::Cell;
 pub use pair::Pair;
-pub use root::{Rocm, Workplace};
+pub use root::{MODEL_FILE, Rocm, Workplace, output};
 use session::Session;
 
 #[derive(clap::Args)]

@@ -45,6 +45,8 @@ impl PortedCopy {
             }
         }
         fs::create_dir(folder.path().join("home"))?;
+        // CuPy asks it where ROCm's headers are.
+        std::os::unix::fs::symlink("/usr/bin/hipcc", folder.path().join("home/hipcc"))?;
         Ok(Self { folder, gpu: gpu.into(), table })
     }
 
@@ -56,9 +58,7 @@ impl PortedCopy {
     pub fn launcher_words(&self, workplace: &Workplace) -> Vec<String> {
         let folder = self.folder.path().display();
         let python_path = format!("PYTHONPATH={folder}/copy:/{PYTHON_PACKAGES}");
-        // CuPy looks for ROCm beside `hipcc`, which is then not to be found either.
-        let words =
-            [format!("PATH={folder}/home"), format!("HOME={folder}/home"), python_path, "ROCM_HOME=/usr".into()];
+        let words = [format!("PATH={folder}/home"), format!("HOME={folder}/home"), python_path];
         [workplace.virtual_gpu(&self.gpu), words.into()].concat()
     }
 

@@ -14,9 +14,9 @@ const SCALE_BLOCK: usize = 32;
 
 #[derive(Clone, Debug)]
 pub struct Product {
-    matrix: Matrix,
-    args: Vec<Row>,
-    out: Row,
+    pub matrix: Matrix,
+    pub args: Vec<Row>,
+    pub out: Row,
     /// Of A, B and C.
     readers: [Reader; 3],
     /// Where index 0 of A and of B lies, for each k. A sparse A counts only the elements that it has.

@@ -15,6 +15,7 @@ use waveport_object::Kernel;
 
 pub use step::{Edge, Exit, Prepared, Step};
 
+use crate::compiled::Heat;
 use crate::errata::{self, Check};
 use crate::memory::Memory;
 use crate::registers::RegisterFile;
@@ -36,7 +37,16 @@ impl Point {
 struct Node {
     address: u64,
     indexing: Indexing,
-    prepared: Option<Prepared>,
+    prepared: Option<Box<Prepared>>,
+    /// How much more often waves have taken its branch than not.
+    bias: i32,
+    heat: Heat,
+}
+
+impl Node {
+    fn new(address: u64, indexing: Indexing) -> Self {
+        Self { address, indexing, prepared: None, bias: 0, heat: Heat::default() }
+    }
 }
 
 pub struct Program {
@@ -59,7 +69,7 @@ impl Program {
         let mut program = Self {
             layout: RegisterFile::new(module.target.processor, kernel),
             lifter,
-            nodes: vec![Node { address: kernel.entry, indexing: Indexing::default(), prepared: None }],
+            nodes: vec![Node::new(kernel.entry, Indexing::default())],
             points: FxHashMap::default(),
             visited: Vec::new(),
         };
@@ -69,7 +79,27 @@ impl Program {
 
     #[inline]
     pub fn prepared(&self, point: Point) -> Option<&Prepared> {
-        self.nodes[point.0].prepared.as_ref()
+        self.nodes[point.0].prepared.as_deref()
+    }
+
+    #[inline]
+    pub fn heat(&self, point: Point) -> &Heat {
+        &self.nodes[point.0].heat
+    }
+
+    #[inline]
+    pub fn heat_mut(&mut self, point: Point) -> &mut Heat {
+        &mut self.nodes[point.0].heat
+    }
+
+    #[inline]
+    pub fn note_branch(&mut self, point: Point, is_taken: bool) {
+        let bias = &mut self.nodes[point.0].bias;
+        *bias = bias.saturating_add(if is_taken { 1 } else { -1 });
+    }
+
+    pub fn mostly_branches(&self, point: Point) -> bool {
+        self.nodes[point.0].bias > 0
     }
 
     pub fn address(&self, point: Point) -> u64 {
@@ -107,7 +137,7 @@ impl Program {
         let falls_through = matches!(lifted.flow, Flow::Next | Flow::Branch { .. }) && has_next;
         let next = if falls_through { self.edge(module, following, lifted.indexing) } else { Edge::OffTheEnd };
         let jump = |target| self.edge(module, target, lifted.indexing);
-        self.nodes[point.0].prepared = Some(prepare::prepare(lifted, layout, module.base, next, jump)?);
+        self.nodes[point.0].prepared = Some(prepare::prepare(lifted, layout, module.base, next, jump)?.into());
         Ok(())
     }
 
@@ -120,7 +150,7 @@ impl Program {
             return Edge::Wild(module.base.wrapping_add(address));
         }
         let point = Point(self.nodes.len());
-        self.nodes.push(Node { address, indexing, prepared: None });
+        self.nodes.push(Node::new(address, indexing));
         self.points.insert((address, indexing), point);
         Edge::To(point)
     }
@@ -130,12 +160,12 @@ impl Program {
     pub fn indirect_edge(&mut self, module: &Module, memory: &Memory, target: u64, indexing: Indexing) -> Edge {
         let address = target.wrapping_sub(module.base);
         if self.code_at(module, address).is_none()
-            && let Ok((start, image)) = memory.region(target, 1)
-            && start != module.base
-            && image.starts_with(b"\x7fELF")
+            && let Ok(image) = memory.window(target, 4)
+            && image.start() != module.base
+            && image.load::<4>(image.start())[0].to_le_bytes() == *b"\x7fELF"
         {
-            let address = start.wrapping_sub(module.base);
-            self.visited.push(CodeSection::new("another code object", address, image));
+            let address = image.start().wrapping_sub(module.base);
+            self.visited.push(CodeSection::new("another code object", address, &image.to_vec()));
         }
         self.edge(module, address, indexing)
     }

@@ -9,6 +9,7 @@ use crate::cross_lane::{Permute, Route};
 use crate::lanewise::{Operand, Pure};
 use crate::matrix::Product;
 use crate::registers::{Home, RegisterFile, Row, Rows, Slot};
+use crate::turn::Accesses;
 use crate::{FaultKind, Stats};
 
 /// `base` is the module's load address. `next` leads to the following instruction, and `jump` to any other.
@@ -38,20 +39,16 @@ pub fn prepare(
     };
     let (hazards, loaded) = hazards::find(lifted, &live);
     let (extent, counters) = (places.extent(), lifted.counters);
-    Ok(Prepared { steps: places.steps, hazards, counters, loaded, exit, extent, stats: stats(lifted) })
-}
-
-fn stats(lifted: &Lifted) -> Stats {
-    use Kind::*;
-    let has =
-        |is_wanted: fn(Kind) -> bool| u64::from(lifted.size != 0 && lifted.ops.iter().any(|op| is_wanted(op.kind)));
-    Stats {
-        instructions: u64::from(lifted.size != 0),
-        memory: has(|kind| matches!(kind, Load(_) | Store(_) | Atomic(..))),
-        cross_lane: has(|kind| {
-            matches!(kind, ReadLane | ReadFirstLane | WriteLane(_) | Gather | Scatter | Swizzle(_) | Dpp(_))
-        }),
-    }
+    Ok(Prepared {
+        steps: places.steps,
+        hazards,
+        counters,
+        loaded,
+        accesses: Accesses::of(lifted),
+        exit,
+        extent,
+        stats: Stats::of(lifted),
+    })
 }
 
 struct Builder {
@@ -159,8 +156,7 @@ impl Builder {
                 Place::Lanes(out)
             }
             (Kind::Wait(counter, remaining), _) => self.effect(Step::Wait(counter, remaining)),
-            // There are no caches.
-            (Kind::Fence(..), _) => Place::Nowhere,
+            (Kind::Fence(fence, scope), _) => self.effect(Step::Fence(fence, scope)),
 
             (Kind::BarrierSignal, _) => self.effect(Step::BarrierSignal),
             (Kind::BarrierWait, _) => self.effect(Step::BarrierWait),
@@ -282,7 +278,13 @@ impl Builder {
                 return Err(unsupported("its wave IR is malformed: a scalar load has no mask"));
             };
             let (address, out) = (self.places.scalar(address)?, self.places.new_slots(dwords));
-            self.places.steps.push(Step::LoadScalars { out, mask, address, bytes: access.bytes.into() });
+            self.places.steps.push(Step::LoadScalars {
+                out,
+                mask,
+                address,
+                bytes: access.bytes.into(),
+                scope: access.scope,
+            });
             return Ok(Place::Scalar(out));
         }
         let out = self.places.new_rows(dwords);
@@ -292,7 +294,7 @@ impl Builder {
 
     fn transfer(&mut self, access: Access, mask: Value, address: Value, transfer: Transfer) -> Result<(), FaultKind> {
         let (mask, rows) = (self.places.mask(mask)?, self.places.lanes(address)?);
-        let addresses = Addresses { space: access.space, bytes: access.bytes.into(), mask, rows };
+        let addresses = Addresses { space: access.space, scope: access.scope, bytes: access.bytes.into(), mask, rows };
         self.places.steps.push(Step::Transfer(addresses, transfer));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Defines a prepared instruction, the form that a wave runs: its IR as steps, with storage chosen for every value.
 
-use waveport_lift::ir::{Clock, Counter, Counters, Float, Indexing, Input, Int, Reg, Type};
+use waveport_lift::ir::{Clock, Counter, Counters, Fence, Float, Indexing, Input, Int, Reg, Scope, Type};
 
 use super::Point;
 use crate::Stats;
@@ -10,6 +10,7 @@ use crate::errata::Check;
 use crate::lanewise::Lanewise;
 use crate::matrix::Product;
 use crate::registers::{Home, Row, Rows, Slot};
+use crate::turn::Accesses;
 use crate::waits::{Halves, Target};
 
 #[derive(Clone, Debug)]
@@ -94,9 +95,11 @@ pub enum Step {
         mask: Slot,
         address: Slot,
         bytes: usize,
+        scope: Scope,
     },
     Transfer(Addresses, Transfer),
     Wait(Counter, u8),
+    Fence(Fence, Scope),
     BarrierSignal,
     BarrierWait,
     GridBarrier(Slot),
@@ -145,9 +148,10 @@ pub struct Prepared {
     pub counters: Counters,
     /// The registers that are outstanding on the counters.
     pub loaded: Vec<(Target, Halves)>,
+    pub accesses: Accesses,
     pub exit: Exit,
     /// The first slot and row that it does not use.
     pub extent: (Slot, Row),
-    /// What running it adds. The entry sequence is no instruction.
+    /// What running it adds.
     pub stats: Stats,
 }

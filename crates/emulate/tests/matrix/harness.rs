@@ -117,7 +117,7 @@ fn run_cases(processor: Processor, wave_size: WaveSize, kernel: AsmKernel<'_>, t
     let targets = targets.iter().copied().filter(|target| wave == 32 || target.has_wave_size(wave_size));
     let translations = targets.map(|target| (target, translate(&code, target)));
     for (runs_on, code) in [(processor, code.clone())].into_iter().chain(translations) {
-        let launch = Run::new(&code, "k").grid([(count / wave) as u32, 1, 1]).block([wave as u32, 1, 1]);
+        let launch = Run::new(&code, "k").grid([(count / wave) as u32, 1, 1]).block([wave as u32, 1, 1]).race_free();
         let words = launch.args([input.clone()]).finish().words(0);
         let after: Vec<_> = words.as_chunks().0.iter().copied().map(Lane).collect();
         let failure =

@@ -140,7 +140,7 @@ pub fn run(processor: Processor, snippets: &[String], rows: &[Row], lanes: usize
     let inputs = Arg::longs(rows.iter().flat_map(|row| row.wide.into_iter().chain([row.d.into()])));
     let args = [inputs, Arg::zeros(8 * rows.len() * snippets.len()), Arg::zeros(16 * rows.len())];
     let code = assemble_in(processor, wave, &kernel);
-    let launch = Run::new(&code, "k").grid([(rows.len() / lanes) as u32, 1, 1]).block([lanes as u32, 1, 1]);
+    let launch = Run::new(&code, "k").grid([(rows.len() / lanes) as u32, 1, 1]).block([lanes as u32, 1, 1]).race_free();
     launch.args(args).finish().longs(1).chunks(rows.len()).map(<[u64]>::to_vec).collect()
 }
 

@@ -49,7 +49,12 @@ const USE_DISTANCE: u8 = 64;
 fn spoils_only_unused_half(program: &Program<'_>, node: usize) -> bool {
     let reads = |facts: &Facts, span: Span| {
         let is_defined = |source: &Source| facts.kind != Kind::Mad64 || source.field != Field::Src2;
-        let mut sources = facts.sources.iter().map(|it| if is_defined(it) { it.span } else { it.span.dword(0) });
+        // An instruction that writes one half of a register also reads it, to keep the other.
+        let mut sources = facts
+            .sources
+            .iter()
+            .filter(|it| it.field != Field::Vdst)
+            .map(|it| if is_defined(it) { it.span } else { it.span.dword(0) });
         sources.any(|source| source.overlaps(span))
     };
     let mad = program.facts(node);

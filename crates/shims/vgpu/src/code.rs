@@ -94,7 +94,8 @@ fn read_object(target: TargetId, base: u64, image: &[u8]) -> Option<Loaded> {
 
 /// The symbols and their names. No tag gives the table's size, so it ends where the next one starts.
 fn symbol_table<'a>(image: &'a [u8], tags: &[Dyn64<LE>]) -> Option<(&'a [Sym64<LE>], &'a [u8])> {
-    let value = |tag: u32| tags.iter().find(|entry| entry.d_tag.get(LE) == tag.into()).map(|entry| entry.d_val.get(LE));
+    let value =
+        |tag: u32| tags.iter().find(|entry| entry.d_tag.get(LE) == u64::from(tag)).map(|entry| entry.d_val.get(LE));
     let start = value(elf::DT_SYMTAB)?;
     let others = [elf::DT_HASH, elf::DT_GNU_HASH, elf::DT_STRTAB, elf::DT_VERSYM].into_iter().filter_map(value);
     let table = part(image, start, others.filter(|&other| other > start).min()? - start)?;

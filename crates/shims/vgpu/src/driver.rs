@@ -9,15 +9,17 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, ptr, thread};
 
+use waveport_emulate::Progress;
+
 use crate::allocations::Allocations;
 use crate::buffer::{Pool, sparse_file};
 use crate::code::Code;
 use crate::events::Events;
 use crate::managed::Managed;
 use crate::memory::Memory;
-use crate::model;
 use crate::queue::Queue;
 use crate::stop::{self, Stop};
+use crate::{model, profile};
 
 /// Ringing a doorbell is a plain store, so an idle GPU polls, less and less often.
 const PAUSES: std::ops::RangeInclusive<Duration> = Duration::from_micros(20)..=Duration::from_millis(2);
@@ -72,6 +74,7 @@ impl Driver {
         let render_node = sparse_file()?;
         let allocations = Allocations::new(Pool::new(render_node.try_clone()?));
         let gpu = Gpu { memory: Memory::new(), allocations, code: Code::default(), queues: BTreeMap::new() };
+        profile::start();
         start_thread()?;
         Ok(Self {
             node: sparse_file()?,
@@ -90,7 +93,6 @@ impl Driver {
         gpu
     }
 
-    /// One thread serves every queue in turn, which keeps the atomics of different streams atomic.
     fn work(&self) -> ! {
         let mut pause = *PAUSES.start();
         loop {
@@ -109,7 +111,18 @@ impl Driver {
             thread::yield_now();
         }
         let Gpu { memory, code, queues, .. } = &mut *self.gpu();
-        queues.values_mut().try_fold(false, |busy, queue| Ok(queue.advance(memory, code, &self.events)? | busy))
+        let mut is_busy = false;
+        for queue in queues.values_mut() {
+            is_busy |= queue.advance(memory, code, &self.events)?;
+        }
+        let outcomes = memory.device.advance(queues.values_mut().filter_map(Queue::running));
+        let running = queues.values_mut().filter_map(|queue| queue.running().is_some().then_some(queue));
+        for (queue, outcome) in running.zip(outcomes) {
+            let progress = outcome?;
+            queue.conclude(memory, &self.events, progress)?;
+            is_busy |= progress != Progress::Waiting;
+        }
+        Ok(is_busy)
     }
 }
 

@@ -19,6 +19,7 @@ mod launches;
 mod managed;
 mod memory;
 mod model;
+mod profile;
 mod queue;
 mod stop;
 mod sysfs;

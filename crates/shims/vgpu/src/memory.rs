@@ -5,12 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
-use std::{ptr, slice};
+use std::ptr;
+use std::sync::atomic::AtomicU64;
 
 use rustix::io::{Errno, Result};
-use waveport_emulate::Device;
+use waveport_emulate::{Device, settings};
 
 use crate::stop::Stop;
 use crate::view::View;
@@ -40,27 +39,10 @@ pub fn check_mapped(host: u64, size: u64) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(Errno::FAULT) }
 }
 
-/// The host's threads use atomics on the same words, as when a kernel calls the host.
-fn exchange(bytes: &mut [u8], old: u64, new: u64) -> bool {
-    let start = bytes.as_mut_ptr();
-    // SAFETY: the bytes are borrowed, and each arm has checked their size and alignment.
-    match (bytes.len(), start.addr() % bytes.len()) {
-        (8, 0) => unsafe { AtomicU64::from_ptr(start.cast()) }.compare_exchange(old, new, SeqCst, SeqCst).is_ok(),
-        (4, 0) => unsafe { AtomicU32::from_ptr(start.cast()) }
-            .compare_exchange(old as u32, new as u32, SeqCst, SeqCst)
-            .is_ok(),
-        (size, _) => {
-            bytes.copy_from_slice(&new.to_le_bytes()[..size]);
-            true
-        }
-    }
-}
-
 impl Memory {
     pub fn new() -> Self {
-        let mut device = Device::new(0);
-        device.share_atomics(exchange);
-        Self { device, regions: BTreeMap::new() }
+        let device = settings::SEED.get().and_then(Device::seeded_or_fastest);
+        Self { device: device.unwrap_or_else(|error| Stop::failed(error).exit()), regions: BTreeMap::new() }
     }
 
     pub fn overlaps(&self, addresses: Range<u64>) -> bool {
@@ -89,9 +71,8 @@ impl Memory {
             return Err(Errno::INVAL);
         }
         let start = ptr::with_exposed_provenance_mut(region.host as usize);
-        // SAFETY: the pages last until they are withdrawn. The program shares them as it would with a GPU, and the
-        // emulator keeps no reference into them from one instruction to the next.
-        self.device.lend(address, unsafe { slice::from_raw_parts_mut(start, region.size as usize) }, writable);
+        // SAFETY: the pages last until they are withdrawn. Only code objects are read as slices, and those do not change.
+        unsafe { self.device.lend(address, ptr::slice_from_raw_parts_mut(start, region.size as usize), writable) };
         self.regions.insert(address, region);
         Ok(address..end)
     }

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 use memchr::memmem;
 use memmap2::Mmap;
+use waveport_emulate::settings::{self, Number};
 use waveport_target::{Processor, TargetId};
 
 use crate::stop::Stop;
@@ -18,14 +19,40 @@ const FIRST_ID: u32 = 0x5750;
 const FIRST_RENDER_MINOR: u32 = 128;
 pub const PCI_VENDOR: u32 = 0x1002;
 pub const NAME: &CStr = c"waveport virtual GPU";
-pub const MEMORY_BYTES: u64 = 16 << 30;
+const DEFAULT_MEMORY_MIB: u64 = 16 << 10;
+/// It is small, since runtimes and libraries size their grids by the compute units.
+const DEFAULT_SIMDS: u32 = 16;
 
 pub struct Model {
     pub processor: Processor,
     pub has_sram_ecc: bool,
+    pub compute_units: u32,
     pub id: u32,
     /// Its position among the GPUs.
     pub index: u32,
+}
+
+fn setting(number: &Number) -> Option<u64> {
+    number.get().unwrap_or_else(|error| Stop::failed(error).exit())
+}
+
+/// Of each GPU.
+pub fn memory_bytes() -> u64 {
+    static MIB: LazyLock<u64> = LazyLock::new(|| setting(&settings::MEMORY_MIB).unwrap_or(DEFAULT_MEMORY_MIB));
+    *MIB << 20
+}
+
+pub fn simds_per_unit(processor: Processor) -> u32 {
+    if processor.has_workgroup_processors() { 2 } else { 4 }
+}
+
+fn compute_units(processor: Processor) -> u32 {
+    let wanted = setting(&settings::COMPUTE_UNITS).map(|count| count as u32);
+    if processor.has_workgroup_processors() && wanted.is_some_and(|count| count % 2 != 0) {
+        Stop::failed(format_args!("the compute units of {processor} come in pairs, so their number must be even"))
+            .exit();
+    }
+    wanted.or(processor.tuned_compute_units()).unwrap_or(DEFAULT_SIMDS / simds_per_unit(processor))
 }
 
 pub fn all() -> &'static [Model] {
@@ -37,6 +64,7 @@ pub fn all() -> &'static [Model] {
             Model {
                 processor,
                 has_sram_ecc: sramecc.unwrap_or(processor.has_sramecc_by_default()),
+                compute_units: compute_units(processor),
                 id: FIRST_ID + index,
                 index,
             }

@@ -9,7 +9,7 @@ use crate::code::Code;
 use crate::events::Events;
 use crate::memory::Memory;
 use crate::stop::Stop;
-use crate::{clock, counter};
+use crate::{clock, counter, profile};
 
 const PACKET_BYTES: u64 = 64;
 
@@ -41,8 +41,17 @@ pub struct Queue {
     /// The addresses of the two indices.
     read_index: u64,
     write_index: u64,
-    /// The first packet's dispatch, and when it started.
-    running: Option<(Running, u64)>,
+    /// The first packet's dispatch.
+    running: Option<(Running, Taken)>,
+}
+
+/// A packet that the queue works on.
+#[derive(Clone, Copy)]
+struct Taken {
+    index: u64,
+    address: u64,
+    signal: u64,
+    started: u64,
 }
 
 impl Queue {
@@ -51,8 +60,12 @@ impl Queue {
         (slots != 0).then_some(Self { target, ring, slots, read_index, write_index, running: None })
     }
 
-    /// Works on the first packet, and tells whether it got further. A packet may start before its doorbell rings.
-    pub fn advance(&mut self, memory: &mut Memory, code: &mut Code, events: &Events) -> Result<bool, Stop> {
+    /// Works on the first packet, and tells whether it got further. A dispatch is only started. A packet may start
+    /// before its doorbell rings.
+    pub fn advance(&mut self, memory: &Memory, code: &mut Code, events: &Events) -> Result<bool, Stop> {
+        if self.running.is_some() {
+            return Ok(false);
+        }
         let index = memory.word(self.read_index)?.load(Acquire);
         if index >= memory.word(self.write_index)?.load(Acquire) {
             return Ok(false);
@@ -64,23 +77,14 @@ impl Queue {
             *word = memory.word(address)?.load(Acquire);
         }
         let [kind, _, format, ..] = words[0].to_le_bytes();
-        let mut started = clock::now();
+        let taken = Taken { index, address, signal: words[7], started: clock::now() };
         let progress = match (kind, format) {
             // An empty slot can also be all zeros.
             (INVALID, _) | (VENDOR, 0) => Progress::Waiting,
             (DISPATCH, _) => {
-                let (running, since) = match &mut self.running {
-                    Some(running) => running,
-                    None => {
-                        let packet = self.dispatch(&words, address, index);
-                        let kernel = code.kernel(memory, words[4], self.target)?;
-                        self.running.insert((Running::start(kernel, &packet)?, started))
-                    }
-                };
-                started = *since;
-                let progress = running.advance(&mut memory.device)?;
-                memory.device.take_interrupts().into_iter().for_each(|payload| events.interrupt(memory, payload));
-                progress
+                let kernel = code.kernel(memory, words[4], self.target)?;
+                self.running = Some((Running::start(kernel, &self.dispatch(&words, address, index))?, taken));
+                Progress::Working
             }
             (BARRIER_AND | BARRIER_OR, _) => barrier(memory, &words[1..6], kind == BARRIER_AND)?,
             (VENDOR, BARRIER_VALUE) => barrier_value(memory, &words)?,
@@ -93,12 +97,29 @@ impl Queue {
             }
         };
         if progress == Progress::Finished {
-            counter::add(self.running.take().map_or(0, |(running, _)| running.instructions()));
-            memory.word(address)?.store(INVALID.into(), Release);
-            memory.word(self.read_index)?.store(index + 1, Release);
-            complete(memory, events, words[7], started)?;
+            self.retire(memory, events, taken)?;
         }
         Ok(progress != Progress::Waiting)
+    }
+
+    pub fn running(&mut self) -> Option<&mut Running> {
+        self.running.as_mut().map(|(running, _)| running)
+    }
+
+    /// Follows a share of time for the running dispatch.
+    pub fn conclude(&mut self, memory: &Memory, events: &Events, progress: Progress) -> Result<(), Stop> {
+        let interrupts = self.running().into_iter().flat_map(Running::take_interrupts);
+        interrupts.for_each(|payload| events.interrupt(memory, payload));
+        let Some((running, taken)) = self.running.take_if(|_| progress == Progress::Finished) else { return Ok(()) };
+        counter::add(running.stats().instructions);
+        profile::add(self.target.processor, &running);
+        self.retire(memory, events, taken)
+    }
+
+    fn retire(&self, memory: &Memory, events: &Events, taken: Taken) -> Result<(), Stop> {
+        memory.word(taken.address)?.store(INVALID.into(), Release);
+        memory.word(self.read_index)?.store(taken.index + 1, Release);
+        complete(memory, events, taken.signal, taken.started)
     }
 
     fn dispatch(&self, words: &Words, address: u64, id: u64) -> Packet {

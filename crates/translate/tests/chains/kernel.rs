@@ -41,7 +41,7 @@ impl Setting {
     /// The results of each chain, or the fault.
     pub fn run(&self, code: &[u8], chains: usize) -> Result<Vec<u32>, String> {
         let [results, own] = [chains * RESULTS, 2].map(|words| Arg::zeros(4 * THREADS * words));
-        let run = Run::new(code, "k").block([THREADS as u32, 1, 1]);
+        let run = Run::new(code, "k").block([THREADS as u32, 1, 1]).race_free();
         let outcome = run.args([Arg::words(self.inputs.clone()), results, own]).attempt();
         outcome.map(|outcome| outcome.words(1)).map_err(|fault| fault.to_string())
     }

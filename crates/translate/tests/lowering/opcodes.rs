@@ -288,7 +288,12 @@ fn for_each_kernel(source: Processor, mut check: impl FnMut(usize, &[u8], &[&Sam
 /// Between the results of a source and of its translation.
 fn differences(codes: [&[u8]; 2], rows: &[&Sample], input: &[u32]) -> impl Iterator<Item = String> {
     let [expected, actual] = codes.map(|code| {
-        Run::new(code, "k").block([THREADS as u32, 1, 1]).args([Arg::words(input.to_vec())]).finish().words(0)
+        Run::new(code, "k")
+            .block([THREADS as u32, 1, 1])
+            .race_free()
+            .args([Arg::words(input.to_vec())])
+            .finish()
+            .words(0)
     });
     rows.iter().enumerate().filter_map(move |(row, sample)| {
         let differs = |&at: &usize| expected[at] != actual[at] && !are_both_nan(sample, &expected, &actual, at);

@@ -1,5 +1,5 @@
 // Runs rocBLAS's products on the virtual GPU, and checks their results. For each, it prints the CPU seconds of the
-// call and the wave instructions that it executed.
+// call, the wave instructions that it executed, and its wall seconds.
 //
 //     gemm TYPE:SIZE...    TYPE is f32, or f16 for products of halves that are summed as f32
 
@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 
 enum { NO_TRANSPOSE = 111, F16 = 150, F32 = 151, TO_DEVICE = 1, TO_HOST = 2 };
 
@@ -41,6 +42,12 @@ static double spent(void) {
   return seconds;
 }
 
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+
 // Sums of such products are exact as halves, up to a size of 2048.
 static int element(int index, int salt) { return (index * salt >> 3) % 3 - 1; }
 
@@ -63,21 +70,25 @@ static void multiply(void *handle, int type, int n) {
   const float one = 1, zero = 0;
   CALL(hipDeviceSynchronize, (void));
   const uint64_t before = executed();
-  const double start = spent();
+  const double start = spent(), wall_start = now();
   CALL(rocblas_gemm_ex,
        (void *, int, int, int, int, int, const void *, void *, int, int, void *, int, int, const void *, void *, int,
         int, void *, int, int, int, int, int, int),
        handle, NO_TRANSPOSE, NO_TRANSPOSE, n, n, n, &one, a, type, n, b, type, n, &zero, c, type, n, c, type, n, F32, 0,
        0, 0);
   CALL(hipDeviceSynchronize, (void));
-  printf("%f %llu\n", spent() - start, (unsigned long long)(executed() - before));
+  const double wall = now() - wall_start;
+  printf("%f %llu %f\n", spent() - start, (unsigned long long)(executed() - before), wall);
 
   CALL(hipMemcpy, (void *, void *, size_t, int), host, c, (size_t)n * n * (type == F16 ? 2 : 4), TO_HOST);
+  signed char *rows = malloc(2 * n * n), *columns = rows + n * n;
+  for (int i = 0; i < n * n; i++) rows[i] = element(i / n + i % n * n, 37), columns[i] = element(i, 59);
   for (int i = 0; i < n * n; i++) {
     int sum = 0;
-    for (int k = 0; k < n; k++) sum += element(i % n + k * n, 37) * element(k + i / n * n, 59);
+    for (int k = 0; k < n; k++) sum += rows[i % n * n + k] * columns[i / n * n + k];
     if (sum != (type == F16 ? (float)((_Float16 *)host)[i] : ((float *)host)[i])) fail("the check of the product");
   }
+  free(rows);
   free(host);
 }
 

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::bench::Bench;
 use crate::bench::measure::measure;
@@ -68,7 +68,9 @@ fn run(workplace: &Workplace, pair: &Pair, program: &Path, products: &[&str]) ->
     }
     ensure!(output.status.success(), "rocBLAS's products failed on {pair}:\n{message}");
     let cost = |line: &str| {
-        let (seconds, instructions) = line.split_once(' ').context("a line has one number")?;
+        let [seconds, instructions, _] = Vec::from_iter(line.split(' '))[..] else {
+            bail!("a line lacks its three numbers")
+        };
         Ok(Cost { seconds: seconds.parse()?, instructions: instructions.parse()? })
     };
     String::from_utf8(output.stdout)?.lines().map(cost).collect::<Result<_>>().map(Some)

@@ -15,7 +15,10 @@ use rustix::io::{Errno, Result};
 pub use self::sharing::{Ticket, own_path};
 use crate::clock;
 use crate::memory::PAGE;
-use crate::model::MEMORY_BYTES;
+use crate::model::memory_bytes;
+
+/// A small GPU does not limit buffers in the host's memory.
+const MIN_HOST_BYTES: u64 = 16 << 30;
 use crate::view::Extent;
 
 const FILE_NAME: &str = "waveport-vgpu";
@@ -109,7 +112,7 @@ impl Pool {
     /// The bytes of device memory that are left.
     pub fn available(&mut self, gpu: u32) -> u64 {
         self.release_unused();
-        MEMORY_BYTES - self.used.get(&gpu).map_or(0, |used| used.load(Relaxed))
+        memory_bytes() - self.used.get(&gpu).map_or(0, |used| used.load(Relaxed))
     }
 
     pub fn allocate(&mut self, description: Description) -> Result<Arc<Buffer>> {
@@ -118,7 +121,7 @@ impl Pool {
             return Err(Errno::INVAL);
         }
         let is_vram = flags & VRAM != 0;
-        if size > if is_vram { self.available(gpu) } else { MEMORY_BYTES } {
+        if size > if is_vram { self.available(gpu) } else { memory_bytes().max(MIN_HOST_BYTES) } {
             return Err(Errno::NOMEM);
         }
         let size = size.next_multiple_of(PAGE);

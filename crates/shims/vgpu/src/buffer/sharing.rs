@@ -16,7 +16,7 @@ use rustix::io::Errno;
 
 use super::{Buffer, Description, FILE_NAME, Pool};
 use crate::memory::PAGE;
-use crate::model::MEMORY_BYTES;
+use crate::model::memory_bytes;
 
 /// A header starts with these words: its own offset, inverted, and then the buffer's description.
 type Header = [[u8; 8]; 4];
@@ -114,7 +114,7 @@ impl Pool {
         let mut words = Header::default();
         file.read_exact_at(words.as_flattened_mut(), header)?;
         let [check, size, gpu, flags] = words.map(u64::from_ne_bytes);
-        if check != !header || size > MEMORY_BYTES {
+        if check != !header || size > memory_bytes().max(super::MIN_HOST_BYTES) {
             return Err(Errno::INVAL.into());
         }
         let buffer = Arc::new(Buffer {

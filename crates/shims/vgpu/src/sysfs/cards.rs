@@ -2,7 +2,7 @@
 //! virtual card has no sensors.
 
 use super::Tree;
-use crate::model::{self, MEMORY_BYTES, PCI_VENDOR};
+use crate::model::{self, PCI_VENDOR, memory_bytes};
 
 pub const DEVICES: &str = "/sys/devices/virtual/waveport";
 
@@ -21,9 +21,9 @@ pub fn describe(tree: &mut Tree) {
             ("revision", "0x00".into()),
             ("numa_node", "0".into()),
             ("product_name", model::NAME.to_string_lossy().into()),
-            ("mem_info_vram_total", MEMORY_BYTES.to_string()),
-            ("mem_info_vis_vram_total", MEMORY_BYTES.to_string()),
-            ("mem_info_gtt_total", MEMORY_BYTES.to_string()),
+            ("mem_info_vram_total", memory_bytes().to_string()),
+            ("mem_info_vis_vram_total", memory_bytes().to_string()),
+            ("mem_info_gtt_total", memory_bytes().to_string()),
             ("uevent", format!("DRIVER=amdgpu\nPCI_ID={PCI_VENDOR:04X}:{pci_device:04X}\nPCI_SLOT_NAME={slot}")),
         ];
         for (name, contents) in files {

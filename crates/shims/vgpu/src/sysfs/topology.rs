@@ -1,7 +1,7 @@
 //! Generates KFD's topology files, in which node 0 is the host and the other nodes are the GPUs.
 
 use super::Tree;
-use crate::model::{self, MEMORY_BYTES, Model, PCI_VENDOR};
+use crate::model::{self, Model, PCI_VENDOR, memory_bytes};
 
 const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 
@@ -9,7 +9,6 @@ const ROOT: &str = "/sys/devices/virtual/kfd/kfd/topology";
 const DOORBELLS: u32 = 2 << 12;
 const SRAM_ECC: u32 = 1 << 26;
 const SVM: u32 = 1 << 27;
-const SIMDS: u32 = 16;
 
 pub fn describe(tree: &mut Tree) {
     tree.link("/sys/class/kfd/kfd", "../../devices/virtual/kfd/kfd");
@@ -41,7 +40,7 @@ fn link(from: u32, to: u32) -> String {
 }
 
 fn bank(kind: u32) -> String {
-    format!("heap_type {kind}\nsize_in_bytes {MEMORY_BYTES}\nwidth 64\nmem_clk_max 1000")
+    format!("heap_type {kind}\nsize_in_bytes {}\nwidth 64\nmem_clk_max 1000", memory_bytes())
 }
 
 fn cache(first_simd: u32, level: u32, kib: u32) -> String {
@@ -56,15 +55,15 @@ fn host() -> String {
     format!("cpu_cores_count 1\nmem_banks_count 1\nio_links_count {}{zeros}", model::all().len())
 }
 
-/// It is small, since runtimes and libraries size their grids by its compute units.
 fn gpu(model: &Model, first_simd: u32) -> String {
-    let (simds_per_unit, waves_per_simd) = if model.processor.has_workgroup_processors() { (2, 16) } else { (4, 8) };
+    let simds_per_unit = model::simds_per_unit(model.processor);
+    let waves_per_simd = if model.processor.has_workgroup_processors() { 16 } else { 8 };
     let properties = [
         ("cpu_cores_count", 0),
-        ("simd_count", SIMDS),
+        ("simd_count", model.compute_units * simds_per_unit),
         ("simd_id_base", first_simd),
         ("simd_per_cu", simds_per_unit),
-        ("cu_per_simd_array", SIMDS / simds_per_unit),
+        ("cu_per_simd_array", model.compute_units),
         ("array_count", 1),
         ("simd_arrays_per_engine", 1),
         ("num_xcc", 1),
