@@ -1,6 +1,7 @@
 //! Builds what a runtime sets up for a launch: the kernarg segment, the AQL dispatch packet and the queue.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, PoisonError};
@@ -82,9 +83,10 @@ impl Dispatch {
         self.workgroups().saturating_sub(self.common.started.load(Relaxed).into())
     }
 
-    /// The position in the grid of the first workgroup that no thread has taken.
-    pub fn take_workgroup(&self) -> Option<u64> {
-        Some(self.common.started.fetch_add(1, Relaxed)).filter(|&position| u128::from(position) < self.workgroups())
+    /// The positions in the grid of the first workgroups that no thread has taken.
+    pub fn take_workgroups(&self, count: u64) -> Range<u64> {
+        let first = self.common.started.fetch_add(count, Relaxed);
+        first..self.workgroups().min((first + count).into()) as u64
     }
 
     /// Asks all threads to end their share of time.

@@ -21,7 +21,7 @@ use crate::registers::Aligned;
 use crate::schedule::{Progress, Schedule};
 use crate::window::Window;
 use crate::workgroup::Stop;
-use crate::{Conditions, Execution, Fault, FaultKind, HostCode, Module, Stats};
+use crate::{Conditions, Execution, Fault, FaultKind, HostCode, Module, Stats, matrix};
 
 /// One thread runs this many instructions of a dispatch alone, so that a small one wakes no other.
 const FIRST_SHARE: u64 = 1 << 12;
@@ -103,11 +103,17 @@ pub struct Worker {
     pub garbage: Garbage,
     pub order: SmallRng,
     workspace: Vec<Aligned>,
+    matrices: matrix::Buffers,
 }
 
 impl Worker {
     fn new(seed: u64) -> Self {
-        Self { garbage: Garbage::new(seed), order: SmallRng::seed_from_u64(!seed), workspace: Vec::new() }
+        Self {
+            garbage: Garbage::new(seed),
+            order: SmallRng::seed_from_u64(!seed),
+            workspace: Vec::new(),
+            matrices: <_>::default(),
+        }
     }
 }
 
@@ -244,6 +250,7 @@ impl Share<'_> {
             host_code: self.execution.host_code.filter(|_| is_compilable),
             hot_after: self.execution.hot_after,
             workspace: &mut worker.workspace,
+            matrices: &mut worker.matrices,
             stats: Stats::default(),
             idle_cycles: self.cycles,
             changes: *changes + grid.epoch,

@@ -23,6 +23,7 @@ mod fault;
 mod float;
 mod garbage;
 mod grid;
+mod inputs;
 mod jitter;
 mod lanewise;
 mod launch;

@@ -5,7 +5,7 @@ use crate::garbage::Garbage;
 use crate::memory::Memory;
 use crate::registers::Aligned;
 use crate::window::Window;
-use crate::{HostCode, Jitter, MemoryError, Module, Observer, Probe, Stats};
+use crate::{HostCode, Jitter, MemoryError, Module, Observer, Probe, Stats, matrix};
 
 const CYCLES_PER_INSTRUCTION: u64 = 4;
 
@@ -38,6 +38,7 @@ pub struct Machine<'a> {
     pub hot_after: u32,
     /// Where compiled code keeps the values that its registers have no room for.
     pub workspace: &'a mut Vec<Aligned>,
+    pub matrices: &'a mut matrix::Buffers,
     pub stats: Stats,
     /// Cycles slept, or spent earlier.
     pub idle_cycles: u64,

@@ -1,4 +1,4 @@
-//! Stores a wave's registers, followed by the temporaries of the instruction that it is running.
+//! Stores a wave's registers, followed by its inputs and the temporaries of the instruction that it is running.
 
 use std::hash::{Hash, Hasher};
 
@@ -28,6 +28,10 @@ pub const LANE_BITS: Block = {
 /// The SGPRs that gfx9 allocates for each kernel. Higher numbers name special registers.
 const GFX9_SGPRS: u32 = 102;
 
+/// What `inputs` needs.
+const INPUT_SLOTS: u32 = 10;
+const INPUT_ROWS: u32 = 4;
+
 /// The position of a scalar or a lane mask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(pub u32);
@@ -40,7 +44,11 @@ impl Slot {
     pub const ZERO: Self = Self(Self::MODE.0 + 1);
     /// The mask of the whole wave.
     pub const ALL_LANES: Self = Self(Self::ZERO.0 + 1);
-    pub const FIRST_TEMPORARY: Self = Self(Self::ALL_LANES.0 + 1);
+    /// For compiled code: the host's address of the workgroup's LDS, and its size.
+    pub const LDS: Self = Self(Self::ALL_LANES.0 + 1);
+    pub const LDS_SIZE: Self = Self(Self::LDS.0 + 1);
+    pub const FIRST_INPUT: Self = Self(Self::LDS_SIZE.0 + 1);
+    pub const FIRST_TEMPORARY: Self = Self(Self::FIRST_INPUT.0 + INPUT_SLOTS);
 }
 
 /// The position of the first block of a dword in every lane.
@@ -113,8 +121,13 @@ impl RegisterFile {
         Mode(if self.processor.has_ieee_mode() { bits } else { bits & !mode::IEEE | mode::DX10_CLAMP })
     }
 
-    pub fn first_temporary(&self) -> Row {
+    #[inline]
+    pub fn first_input(&self) -> Row {
         Row(self.blocks * (1 + self.vgprs + self.accumulators))
+    }
+
+    pub fn first_temporary(&self) -> Row {
+        Row(self.first_input().0 + self.blocks * INPUT_ROWS)
     }
 
     pub fn home(&self, register: Reg) -> Result<Home, FaultKind> {
@@ -176,7 +189,7 @@ impl Registers {
         let mut words = [0; Slot::FIRST_TEMPORARY.0 as usize + SPARE];
         garbage.fill_words(&mut words);
         let mut blocks = vec![Aligned::ZERO; layout.first_temporary().0 as usize + SPARE];
-        for block in &mut blocks[layout.blocks as usize..layout.first_temporary().0 as usize] {
+        for block in &mut blocks[layout.blocks as usize..layout.first_input().0 as usize] {
             garbage.fill_words(&mut block.0);
         }
         let mut registers = Self { layout, slots: words.map(u64::from).to_vec(), blocks };

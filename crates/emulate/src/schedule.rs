@@ -1,7 +1,9 @@
 //! Decides which workgroups are resident, and which wave runs next.
 //!
-//! Each round gives every resident wave a time slice of random length, in random order. Few workgroups are resident at
-//! first. While none ends, more are admitted, since the resident ones may be waiting for them.
+//! Each round gives every resident wave a turn. In a seeded launch, the turns have random lengths and a random order. Few
+//! workgroups are resident at first. While none ends, more are admitted, since the resident ones may be waiting for them.
+
+use std::ops::Range;
 
 use rand::Rng;
 use rand::rngs::SmallRng;
@@ -33,6 +35,10 @@ const MAX_TURN_BITS: u32 = 10;
 /// A wave that keeps in step gives way long before this, unless it computes or spins.
 const TURN_IN_STEP: u32 = 1 << 14;
 
+/// Workgroups of fewer instructions are taken several at a time, since threads slow each other as they take one.
+const SHORT_WORKGROUP: u64 = 1024;
+const BATCH: u64 = 16;
+
 /// How a dispatch stands after a share of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -44,11 +50,16 @@ pub enum Progress {
 
 pub struct Schedule {
     resident: Vec<Workgroup>,
-    /// Those that have ended, if new ones are to take over their storage and its contents.
-    spare: Option<Vec<Workgroup>>,
+    /// Whether waves run in random order, and start with fresh garbage.
+    is_random: bool,
+    /// Otherwise, new workgroups take over the storage of these, which have ended.
+    spare: Vec<Workgroup>,
     /// The workgroups that fit at once, and that may be resident now.
     capacity: usize,
     limit: usize,
+    /// The workgroups that it has taken and not started, and the machine's instructions when it started the last.
+    taken: Range<u64>,
+    last_start: u64,
     stalled_rounds: u32,
     watch: Watch,
     /// The length of every turn, if that is not random.
@@ -61,13 +72,20 @@ impl Schedule {
         let is_reference = execution.threads.get() == 1 && execution.host_code.is_none();
         Self {
             resident: Vec::new(),
-            spare: (!is_reference).then(Vec::new),
+            is_random: is_reference,
+            spare: Vec::new(),
             capacity,
             // One workgroup at a time suits the caches, and leaves the others to other threads.
             limit: if is_reference { FIRST_RESIDENT_WORKGROUPS.min(capacity) } else { 1 },
+            taken: 0..0,
+            last_start: u64::MAX,
             stalled_rounds: 0,
             watch: Watch::default(),
-            turn: dispatch.launch.keep_waves_in_step.then_some(TURN_IN_STEP),
+            turn: dispatch
+                .launch
+                .keep_waves_in_step
+                .then_some(TURN_IN_STEP)
+                .or((!is_reference).then_some(1 << MAX_TURN_BITS)),
         }
     }
 
@@ -83,9 +101,9 @@ impl Schedule {
         let (mut turns, is_in_step) = (Vec::new(), machine.dispatch.launch.keep_waves_in_step);
         while machine.stats.instructions < budget && (turns.is_empty() || !machine.dispatch.is_paused()) {
             while self.resident.len() < self.limit
-                && let Some(position) = machine.dispatch.take_workgroup()
+                && let Some(position) = self.next_workgroup(machine)
             {
-                let mut workgroup = self.spare.as_mut().and_then(Vec::pop).unwrap_or_default();
+                let mut workgroup = self.spare.pop().unwrap_or_default();
                 workgroup.start(position, program.layout, machine);
                 self.resident.push(workgroup);
                 machine.changes += 1;
@@ -103,7 +121,9 @@ impl Schedule {
                 let waves = workgroup.waves.iter().enumerate().filter(|(_, wave)| !sits_out(wave));
                 turns.extend(waves.map(|(wave, _)| (position, wave)));
             }
-            turns.shuffle(order);
+            if self.is_random {
+                turns.shuffle(order);
+            }
             for &(position, wave) in &turns {
                 take_turn(&mut self.resident[position], wave, machine, program, || {
                     self.turn.unwrap_or_else(|| random_turn(order))
@@ -114,14 +134,25 @@ impl Schedule {
         Ok(Progress::Working)
     }
 
+    fn next_workgroup(&mut self, machine: &Machine<'_>) -> Option<u64> {
+        let now = machine.stats.instructions;
+        let was_short =
+            now.checked_sub(std::mem::replace(&mut self.last_start, now)).is_some_and(|it| it < SHORT_WORKGROUP);
+        if self.taken.is_empty() {
+            let is_batched = was_short && self.limit == 1 && machine.dispatch.unstarted() > u128::from(BATCH * BATCH);
+            self.taken = machine.dispatch.take_workgroups(if is_batched { BATCH } else { 1 });
+        }
+        self.taken.next()
+    }
+
     fn end_round(&mut self, dispatch: &Dispatch, changes: u64, was_quiet: bool) -> Result<(), Stop> {
         let before = self.resident.len();
         for ended in self.resident.extract_if(.., |workgroup| workgroup.shared.barrier.is_deserted()) {
-            self.spare.iter_mut().zip([ended]).for_each(|(spare, ended)| spare.push(ended));
+            self.spare.extend((!self.is_random).then_some(ended));
         }
         if self.resident.is_empty() {
             self.stalled_rounds = 0;
-        } else if self.limit < self.capacity && dispatch.unstarted() > 0 {
+        } else if self.limit < self.capacity && (!self.taken.is_empty() || dispatch.unstarted() > 0) {
             let weight = if was_quiet { QUIET_ROUND_WEIGHT } else { 1 };
             self.stalled_rounds = if self.resident.len() < before { 0 } else { self.stalled_rounds + weight };
             if self.stalled_rounds >= PATIENCE {

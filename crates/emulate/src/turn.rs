@@ -3,10 +3,11 @@
 //! On hardware, the other waves catch up while one waits for memory, and that hides some races. It matters only if the
 //! wave's next access could meet one of theirs, so the wave gives way only before such an access.
 
-use waveport_lift::ir::{Kind, Lifted, Scope, Space};
+use waveport_lift::ir::{Counter, Kind, Lifted, Scope, Space};
 
 const GLOBAL_READ: u8 = 1;
 const LDS_READ: u8 = 2;
+const SCALAR_READ: u8 = 8;
 /// Also a load that polls.
 const WRITE: u8 = 4;
 
@@ -16,13 +17,14 @@ pub struct Accesses {
     all: u8,
     before_last_wait: u8,
     after_first_wait: u8,
-    has_wait: bool,
+    /// The kinds that its waits count for. Only a wait on their own counter counts for global reads.
+    covered: u8,
 }
 
 fn may_race(earlier: u8, later: u8) -> bool {
     earlier != 0
         && later != 0
-        && ((earlier | later) & WRITE != 0 || earlier & GLOBAL_READ != 0 && later & LDS_READ != 0)
+        && ((earlier | later) & WRITE != 0 || earlier & (GLOBAL_READ | SCALAR_READ) != 0 && later & LDS_READ != 0)
 }
 
 impl Accesses {
@@ -32,26 +34,36 @@ impl Accesses {
             Kind::Load(access) if access.space == Space::Lds => LDS_READ,
             Kind::Load(access) if access.scope > Scope::Workgroup => WRITE,
             Kind::Load(access) if access.space == Space::Flat => GLOBAL_READ | LDS_READ,
+            Kind::Load(access) if access.space == Space::Constant => SCALAR_READ,
             Kind::Load(_) => GLOBAL_READ,
             Kind::Store(_) | Kind::Atomic(..) => WRITE,
             _ => 0,
         });
-        let has_wait = lifted.ops.iter().any(|op| matches!(op.kind, Kind::Wait(..)));
-        Self { all: kinds.fold(0, |all, kind| all | kind), has_wait, ..Self::default() }
+        let covered = lifted.ops.iter().fold(0, |covered, op| match op.kind {
+            Kind::Wait(Counter::Load, _) => u8::MAX,
+            Kind::Wait(..) => covered | !GLOBAL_READ,
+            _ => covered,
+        });
+        Self { all: kinds.fold(0, |all, kind| all | kind), covered, ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn read_lds(self) -> bool {
+        self.all & LDS_READ != 0
     }
 
     /// Appends a sequence.
     #[inline(always)]
     pub fn add(&mut self, next: Self) {
-        self.before_last_wait |= next.before_last_wait | if next.has_wait { self.all } else { 0 };
-        self.after_first_wait |= if self.has_wait { next.all } else { next.after_first_wait };
+        self.before_last_wait |= next.before_last_wait | self.all & next.covered;
+        self.after_first_wait |= if self.covered != 0 { next.all } else { next.after_first_wait };
         self.all |= next.all;
-        self.has_wait |= next.has_wait;
+        self.covered |= next.covered;
     }
 
     /// Whether a turn with these accesses ends before a sequence.
     #[inline(always)]
     pub fn must_give_way(self, next: Self) -> bool {
-        may_race(self.before_last_wait, next.all) || may_race(self.all, next.after_first_wait)
+        may_race(self.before_last_wait, next.all) || may_race(self.all & next.covered, next.after_first_wait)
     }
 }

@@ -2,8 +2,6 @@
 //!
 //! The emulator completes each access at once, and only records what hardware might not have completed yet.
 
-use std::collections::VecDeque;
-
 use waveport_lift::ir::{Counter, Counters, Reg};
 
 /// No hardware counter holds more, so an operation is done once this many later ones have been issued.
@@ -56,7 +54,7 @@ struct Write {
 #[derive(Default)]
 struct Queue {
     issued: u64,
-    ordered: VecDeque<Write>,
+    ordered: Vec<Write>,
     unordered: Vec<Write>,
 }
 
@@ -64,11 +62,12 @@ pub struct Waits {
     queues: [Queue; Counter::ALL.len()],
     /// The number of writes in all queues, for each target.
     writes: Vec<u16>,
+    total: u32,
 }
 
 impl Waits {
     pub fn new() -> Self {
-        Self { queues: Default::default(), writes: vec![0; Target::COUNT] }
+        Self { queues: Default::default(), writes: vec![0; Target::COUNT], total: 0 }
     }
 
     /// Counts one operation, which writes these lanes of these targets. A flat access that bypasses LDS counts there
@@ -90,6 +89,7 @@ impl Waits {
         }
     }
 
+    #[inline]
     pub fn clear(&mut self) {
         Counter::ALL.into_iter().for_each(|counter| self.wait(counter, 0));
     }
@@ -107,7 +107,7 @@ impl Waits {
         let (queue, count) = (&mut self.queues[counter as usize], &mut self.writes[target.index()]);
         let write = Write { target, halves, lanes, position: position.unwrap_or(0) };
         if position.is_some() {
-            queue.ordered.push_back(write);
+            queue.ordered.push(write);
         } else if *count != 0
             && let Some(earlier) = queue.unordered.iter_mut().find(|earlier| earlier.target == target)
         {
@@ -116,15 +116,25 @@ impl Waits {
             queue.unordered.push(write);
         }
         *count += 1;
+        self.total += 1;
     }
 
-    /// Whether `test` holds for each outstanding write. It gets the ordered operations that have followed an ordered one.
+    /// Whether `test` holds for each outstanding write. It gets the counter's number, and the ordered operations that have followed an ordered one.
     #[inline(always)]
-    pub fn all(&self, test: impl Fn(Counter, Target, Halves, Option<u64>) -> bool) -> bool {
-        Counter::ALL.into_iter().zip(&self.queues).all(|(counter, queue)| {
-            queue.ordered.iter().all(|it| test(counter, it.target, it.halves, Some(queue.issued - it.position)))
-                && queue.unordered.iter().all(|it| test(counter, it.target, it.halves, None))
-        })
+    pub fn all(&self, test: impl Fn(usize, Target, Halves, Option<u64>) -> bool) -> bool {
+        if self.total == 0 {
+            return true;
+        }
+        let mut holds = true;
+        for (index, queue) in self.queues.iter().enumerate() {
+            for it in &queue.ordered {
+                holds &= test(index, it.target, it.halves, Some(queue.issued - it.position));
+            }
+            for it in &queue.unordered {
+                holds &= test(index, it.target, it.halves, None);
+            }
+        }
+        holds
     }
 
     /// Retires what must be done once at most `remaining` operations are outstanding.
@@ -136,14 +146,27 @@ impl Waits {
     /// Retires all ordered operations but the last `remaining`, and perhaps the unordered ones.
     #[inline(always)]
     pub fn retire(&mut self, counter: Counter, remaining: u64, with_unordered: bool) {
+        if self.total == 0 {
+            return;
+        }
         let queue = &mut self.queues[counter as usize];
         let done = queue.issued.saturating_sub(remaining);
-        while let Some(write) = queue.ordered.pop_front_if(|write| write.position <= done) {
-            self.writes[write.target.index()] -= 1;
+        let (writes, before) = (&mut self.writes[..], queue.ordered.len() + queue.unordered.len());
+        let count = queue
+            .ordered
+            .iter()
+            .take_while(|write| write.position <= done)
+            .inspect(|write| writes[write.target.index()] -= 1)
+            .count();
+        match count {
+            0 => {}
+            _ if count == queue.ordered.len() => queue.ordered.clear(),
+            _ => drop(queue.ordered.drain(..count)),
         }
         while with_unordered && let Some(write) = queue.unordered.pop() {
-            self.writes[write.target.index()] -= 1;
+            writes[write.target.index()] -= 1;
         }
+        self.total -= (before - queue.ordered.len() - queue.unordered.len()) as u32;
     }
 
     /// The lanes of the target that may not have been written yet.

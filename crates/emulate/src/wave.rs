@@ -3,10 +3,9 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{Ordering, fence};
 
-use waveport_lift::ir::{Clock, Input, Reg};
+use waveport_lift::ir::{Clock, Reg, Scope};
 
 use crate::access::{self, Spaces};
-use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
 use crate::barrier::{Barrier, Ticket};
 use crate::compiled::{self, Outcome};
 use crate::errata::LastProduct;
@@ -17,7 +16,7 @@ use crate::scratch::Scratch;
 use crate::simd::vectorised;
 use crate::turn::Accesses;
 use crate::waits::{Target, WHOLE, Waits};
-use crate::{Event, FaultKind, WaveId, float};
+use crate::{Event, FaultKind, WaveId, float, inputs};
 
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
@@ -26,8 +25,6 @@ const CYCLES_PER_TICK: u64 = 16;
 #[derive(Default)]
 pub struct Shared {
     pub id: [u32; 3],
-    /// Its work-items along each axis.
-    pub block: [u32; 3],
     pub lds: Vec<u8>,
     pub barrier: Barrier,
 }
@@ -45,6 +42,8 @@ enum Status {
 
 pub struct Wave {
     pub id: WaveId,
+    /// The work-items of its workgroup along each axis.
+    block: [u32; 3],
     pub turns: u64,
     /// The next instruction, or the one that faulted.
     pub point: Point,
@@ -66,6 +65,7 @@ impl Wave {
     pub fn new(layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
         Self {
             id: WaveId { workgroup: [0; 3], index: 0, number: 0 },
+            block: [0; 3],
             turns: 0,
             point: Point::ENTRY,
             status: Status::Ended,
@@ -80,7 +80,13 @@ impl Wave {
         }
     }
 
-    pub fn start(&mut self, id: WaveId) {
+    /// A wave that is started again keeps its index.
+    #[inline]
+    pub fn start(&mut self, id: WaveId, block: [u32; 3], machine: &mut Machine<'_>) {
+        if std::mem::replace(&mut self.block, block) != block {
+            inputs::set_shape(&mut self.registers, machine.dispatch, id.index, block, machine.garbage);
+        }
+        inputs::set_workgroup(&mut self.registers, id);
         (self.id, self.turns, self.point, self.status, self.ticket) =
             (id, 0, Point::ENTRY, Status::Running, Ticket::NONE);
         (self.accesses, self.last_product) = Default::default();
@@ -170,7 +176,11 @@ impl Wave {
                 observer.instruction(self.id, program.address(self.point), self.registers.exec());
             }
             self.execute(prepared, shared, machine)?;
-            let edge = match prepared.exit {
+            let exit = prepared.exit;
+            if let Some(host) = machine.host_code {
+                compiled::note(host, self, program);
+            }
+            let edge = match exit {
                 Exit::Always(edge) => edge,
                 Exit::Branch { condition, taken, .. } if self.registers[condition] != 0 => {
                     program.note_branch(self.point, true);
@@ -246,7 +256,6 @@ impl Wave {
             Step::Const { out, value } => registers[out] = value,
             Step::Copy { out, from } => registers[out] = registers[from],
             Step::Exec { out } => registers[out] = registers.exec(),
-            Step::Input { out, input } => self.input(out, input, shared, machine),
             Step::Clock { out, clock } => {
                 registers[out] = machine.cycles() / if clock == Clock::RealTime { CYCLES_PER_TICK } else { 1 };
                 machine.changes += 1;
@@ -277,7 +286,9 @@ impl Wave {
                 registers.set_lane(out, registers[lane] as usize & last_lane, registers[from] as u32);
             }
             Step::Permute(ref permute) => permute.run(registers),
-            Step::Matrix(ref product) => product.run(registers, machine.jitter.map(|it| it.at(self.point.index()))),
+            Step::Matrix(ref product) => {
+                product.run(registers, machine.matrices, machine.jitter.map(|it| it.at(self.point.index())))
+            }
             Step::ReadIndexed { out, base, offset } => {
                 let from = self.indexed(base, offset, false)?;
                 self.copy(out, from, Slot::ALL_LANES);
@@ -307,7 +318,9 @@ impl Wave {
                 self.tell(machine, Event::Wait(counter, remaining));
             }
             Step::Fence(kind, scope) => {
-                fence(Ordering::SeqCst);
+                if scope > Scope::Workgroup {
+                    fence(Ordering::SeqCst);
+                }
                 self.tell(machine, Event::Fence(kind, scope));
             }
             Step::BarrierSignal => {
@@ -370,40 +383,5 @@ impl Wave {
             (Home::Row(out), Home::Slot(from)) => registers.broadcast(out, registers[from] as u32),
             (Home::Row(out), Home::Row(from)) => registers.merge(out, from, registers[mask]),
         }
-    }
-
-    fn input(&mut self, out: Home, input: Input, workgroup: &Shared, machine: &mut Machine<'_>) {
-        let (dispatch, lanes) = (machine.dispatch, self.registers.layout.lanes());
-        let ([x, y, z], first_item) = (workgroup.block, self.id.index * lanes);
-        let launched = (x * y * z - first_item).min(lanes);
-        let value = match input {
-            Input::DispatchPointer => dispatch.packet,
-            Input::QueuePointer => dispatch.queue,
-            Input::KernargPointer => dispatch.kernarg,
-            Input::DispatchId => dispatch.id,
-            Input::WorkgroupId(axis) => workgroup.id[usize::from(axis) % 3].into(),
-            Input::WaveIndex => self.id.index.into(),
-            Input::Launched => u64::MAX >> (64 - launched),
-            Input::ScratchSize => dispatch.scratch_size.into(),
-            Input::SharedBase => SHARED_BASE,
-            Input::PrivateBase => PRIVATE_BASE,
-            Input::FlatScratchBase => FLAT_SCRATCH_BASE,
-            Input::WorkitemId(_) | Input::LaneIndex => 0,
-        };
-        let row = match out {
-            Home::Slot(slot) => return self.registers[slot] = value,
-            Home::Row(row) => row,
-        };
-        let Input::WorkitemId(axis) = input else { return self.registers.fill(row, |lane| lane) };
-        // With at most 1,024 work-items, a product with the rounded reciprocal gives the exact quotient.
-        let [of_row, of_plane] = [x, x * y].map(|divisor| if y * z == 1 { 0 } else { (1_u32 << 21).div_ceil(divisor) });
-        let quotient = |lane: u32, reciprocal: u32| ((first_item + lane) * reciprocal) >> 21;
-        let registers = &mut self.registers;
-        match axis {
-            0 => registers.fill(row, |lane| first_item + lane - x * quotient(lane, of_row)),
-            1 => registers.fill(row, |lane| quotient(lane, of_row) - y * quotient(lane, of_plane)),
-            _ => registers.fill(row, |lane| quotient(lane, of_plane)),
-        }
-        (launched..lanes).for_each(|lane| registers.set_lane(row, lane as usize, machine.garbage.word()));
     }
 }

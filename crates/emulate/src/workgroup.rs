@@ -1,6 +1,7 @@
 //! Holds a resident workgroup: its waves, its LDS and its barrier.
 
 use crate::barrier::Barrier;
+use crate::compiled::LDS_SLACK;
 use crate::machine::Machine;
 use crate::program::Point;
 use crate::registers::RegisterFile;
@@ -27,19 +28,21 @@ impl Workgroup {
         let id = if position < x { [position, 0, 0] } else { [position % x, position / x % y, position / (x * y)] };
         let Self { shared, waves } = self;
         shared.id = id.map(|id| id as u32);
-        shared.block = machine.dispatch.block_of(shared.id);
-        let count = shared.block.iter().product::<u32>().div_ceil(layout.lanes());
+        let block = machine.dispatch.block_of(shared.id);
+        let count = block.iter().product::<u32>().div_ceil(layout.lanes());
         shared.barrier = Barrier::new(count);
         if waves.is_empty() {
-            let block =
+            let unit =
                 if machine.dispatch.launch.require_lds_in_range { 1 } else { layout.processor.lds_block_bytes() };
-            shared.lds = vec![0; machine.dispatch.lds_size.next_multiple_of(block) as usize];
+            let size = machine.dispatch.lds_size.next_multiple_of(unit) as usize;
+            shared.lds = vec![0; size + LDS_SLACK];
+            shared.lds.truncate(size);
             machine.garbage.fill_bytes(&mut shared.lds);
         }
         waves.resize_with(count as usize, || Wave::new(layout, machine));
         for (index, wave) in (0..count).zip(waves) {
             let number = position.wrapping_mul(count.into()).wrapping_add(index.into());
-            wave.start(WaveId { workgroup: shared.id, index, number });
+            wave.start(WaveId { workgroup: shared.id, index, number }, block, machine);
         }
     }
 

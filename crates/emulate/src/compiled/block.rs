@@ -7,7 +7,7 @@ use super::emit::Emitter;
 use super::forecast::{Aftermath, Forecast, Requirements};
 use super::lower::{Effect, Lowering};
 use super::pages::Pages;
-use super::{HostCode, Variant};
+use super::{HostCode, Variant, lds};
 use crate::machine::Machine;
 use crate::program::{Edge, Exit, Point, Program};
 use crate::registers::{Aligned, Row, Slot};
@@ -35,7 +35,8 @@ pub struct Block {
     departures: Vec<Departure>,
     extent: (Slot, Row),
     workspace_blocks: usize,
-    /// The code points to their steps.
+    /// The code points to these tables, and to the steps of these calls.
+    _tables: Vec<Aligned>,
     _effects: Vec<Effect>,
 }
 
@@ -54,10 +55,16 @@ impl Block {
         };
         for (position, pair) in points.windows(2).enumerate() {
             let prepared = program.prepared(pair[0])?;
-            let may_decline = prepared.steps.iter().any(calls::may_decline);
+            let is_nearby = !program.heat(pair[0]).is_scattered && lds::is_restartable(prepared, program.layout);
+            let may_decline = is_nearby || prepared.steps.iter().any(calls::may_decline);
             let exit =
                 if may_decline { depart(pair[0], stats, accesses, &forecast, true) } else { FAULT | position as u32 };
-            prepared.steps.iter().for_each(|step| lowering.step(step, exit));
+            for step in &prepared.steps {
+                match lds::as_load(step).filter(|_| is_nearby) {
+                    Some((at, out)) => lowering.load_nearby(at, out, exit),
+                    None => lowering.step(step, exit),
+                }
+            }
             forecast.step(prepared, words);
             if prepared.loaded.iter().any(|(target, _)| target.is_vector()) {
                 lowering.note_exec(words);
@@ -85,6 +92,7 @@ impl Block {
             departures,
             extent,
             workspace_blocks: (workspace_bytes as usize).div_ceil(size_of::<Aligned>()),
+            _tables: lowering.graph.tables,
             _effects: lowering.effects,
         })
     }
@@ -95,12 +103,14 @@ impl Block {
     pub fn run(&self, wave: &mut Wave, shared: &mut Shared, machine: &mut Machine<'_>) -> Result<bool, FaultKind> {
         type Code = unsafe extern "C" fn(*mut c_void, *mut u64, *mut Aligned, *mut Aligned) -> u32;
         wave.registers.reserve(self.extent.0, self.extent.1);
+        wave.registers[Slot::LDS] = shared.lds.as_ptr().expose_provenance() as u64;
+        wave.registers[Slot::LDS_SIZE] = shared.lds.len() as u64;
         if machine.workspace.len() < self.workspace_blocks {
             machine.workspace.resize(self.workspace_blocks, Aligned::ZERO);
         }
         let ((slots, rows), workspace) = (wave.registers.as_mut_ptrs(), machine.workspace.as_mut_ptr());
         let mut frame = Frame { wave, shared, machine, fault: None };
-        // SAFETY: the code is a function of this type, for this host. It stays within the extent and the workspace,
+        // SAFETY: the code is a function of this type, for this host. It stays within the extent, the workspace and LDS with its slack,
         // and none of its calls moves those.
         let exit = unsafe {
             std::mem::transmute::<*const c_void, Code>(self.code.start())(

@@ -36,7 +36,6 @@ pub fn homes(step: &Step, layout: RegisterFile) -> Option<(Vec<Home>, Vec<Home>)
     Some(match *step {
         Step::Const { .. } | Step::Copy { .. } | Step::Exec { .. } | Step::Broadcast { .. } => Default::default(),
         Step::Merge { .. } | Step::Wait(..) | Step::Fence(..) => Default::default(),
-        Step::Input { out, .. } => (Vec::new(), vec![out]),
         Step::Int { out, args, .. } => (slots(&args), slots(&[out])),
         Step::Float { out, args, .. } => (slots(&args), slots(&[out])),
         Step::Lanewise(ref it) => (it.args.iter().flat_map(operand).collect(), operand(&it.out)),

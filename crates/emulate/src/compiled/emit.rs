@@ -10,7 +10,6 @@ use super::lower::Effect;
 use super::x86::Operand::{self, Memory, Register};
 use super::x86::{self, Assembler, Opcode, RAX, RCX, RDI, RDX, RSI};
 use super::{HostCode, calls};
-use crate::registers::LANE_BITS;
 
 /// The registers that hold a block's four arguments.
 const WORKSPACE: u8 = 12;
@@ -107,9 +106,9 @@ impl<'a> Emitter<'a> {
     fn operands(&self, item: Item<'_>) -> impl Iterator<Item = Id> + use<> {
         let operands = match item {
             Item::Compute(id) => self.node(id).args,
-            Item::Effect(&(Effect::Store(_, id) | Effect::LeaveIf { condition: id, .. })) => {
-                [id, Id::NONE, Id::NONE, Id::NONE]
-            }
+            Item::Effect(
+                &(Effect::Store(_, id) | Effect::LeaveIf { condition: id, .. } | Effect::Load { address: id, .. }),
+            ) => [id, Id::NONE, Id::NONE, Id::NONE],
             Item::Effect(_) => [Id::NONE; 4],
         };
         operands.into_iter().filter(|&id| id != Id::NONE)
@@ -190,7 +189,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn is_constant(&self, id: Id) -> bool {
-        matches!(self.node(id).op, Op::Constant(_) | Op::SplatConstant(_) | Op::LaneBits)
+        matches!(self.node(id).op, Op::Constant(_) | Op::SplatConstant(_) | Op::Table(_))
     }
 
     /// Frees a register, and keeps its value in memory.
@@ -258,9 +257,9 @@ impl<'a> Emitter<'a> {
                 self.asm.move_constant(RAX, value.into());
                 self.broadcast(register, Register(RAX));
             }
-            Op::LaneBits => {
-                static BITS: [u32; 32] = LANE_BITS;
-                self.asm.move_constant(RAX, BITS.as_ptr().expose_provenance() as u64);
+            Op::Table(position) => {
+                let table = std::ptr::from_ref(&self.graph.tables[position as usize]);
+                self.asm.move_constant(RAX, table.expose_provenance() as u64);
                 self.load(1, register, Memory(RAX, 0));
             }
             _ => {
@@ -305,6 +304,11 @@ impl<'a> Emitter<'a> {
     fn effect(&mut self, effect: &Effect) {
         match *effect {
             Effect::Nothing => {}
+            Effect::Load { result, .. } if self.value(result).uses.is_empty() => {}
+            Effect::Load { result, address, offset } => {
+                let (base, register) = (self.in_register(address), self.allocate(result));
+                self.load(1, register, Memory(base, offset));
+            }
             Effect::Store(cell, id) => {
                 let register = self.in_register(id);
                 self.vacate(cell);
@@ -454,7 +458,9 @@ impl<'a> Emitter<'a> {
                     self.asm.code.push(result << 4);
                 }
             }
-            Op::Constant(_) | Op::Contents(..) | Op::SplatConstant(_) | Op::LaneBits => unreachable!("it is fetched"),
+            Op::Constant(_) | Op::Contents(..) | Op::Loaded(_) | Op::SplatConstant(_) | Op::Table(_) => {
+                unreachable!("it is fetched")
+            }
         }
     }
 

@@ -130,7 +130,7 @@ impl Requirements {
             let [low, high] = self.first_uses.get(target.index()).copied().unwrap_or_default();
             let is_done_by = |first_use: u16| {
                 self.stages.get(usize::from(first_use).wrapping_sub(1)).is_none_or(|stage| {
-                    let leftovers = stage[counter as usize];
+                    let leftovers = stage[counter];
                     age.map_or(!leftovers.has_unordered, |age| age >= leftovers.ordered.into())
                 })
             };

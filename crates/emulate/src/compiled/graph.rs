@@ -8,6 +8,7 @@ use waveport_lift::ir::{Int, Predicate, Type};
 
 use super::HostCode;
 use super::x86::{self, Opcode};
+use crate::registers::Aligned;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub u32);
@@ -56,6 +57,8 @@ pub enum Op {
     Constant(u64),
     /// What a cell holds at the start, or after the call with this number.
     Contents(Cell, u32),
+    /// What the effect with this number has loaded.
+    Loaded(u32),
     /// With whether it has 64 bits.
     Scalar(Scalar, bool),
     /// A chunk's first lane.
@@ -64,12 +67,13 @@ pub enum Op {
     Ballot(Test),
     Splat,
     SplatConstant(u32),
-    /// Each lane's bit of a mask.
-    LaneBits,
+    /// A constant with a value for each lane, by its position in the graph's tables.
+    Table(u32),
     Unary(Opcode, Option<u8>),
     Binary(Opcode, Option<u8>),
     /// With the further part of the opcode, and the amount.
     ShiftBy(Opcode, u8, u8),
+    /// Any instruction that overwrites its third operand.
     Fma(Opcode),
     FromHalf,
     /// With the rounding of `vcvtps2ph`.
@@ -94,6 +98,7 @@ pub struct Condition {
 pub struct Graph {
     pub host: HostCode,
     pub nodes: Vec<Node>,
+    pub tables: Vec<Aligned>,
     known: FxHashMap<Node, Id>,
 }
 
@@ -117,7 +122,7 @@ pub fn test(test: Test, a: Id, b: Id) -> Condition {
 
 impl Graph {
     pub fn new(host: HostCode) -> Self {
-        Self { host, nodes: Vec::new(), known: FxHashMap::default() }
+        Self { host, nodes: Vec::new(), tables: Vec::new(), known: FxHashMap::default() }
     }
 
     pub fn add(&mut self, op: Op, args: &[Id]) -> Id {
@@ -134,6 +139,16 @@ impl Graph {
 
     pub fn lanes(&mut self, value: u32) -> Id {
         self.add(Op::SplatConstant(value), &[])
+    }
+
+    pub fn table(&mut self, lanes: impl Iterator<Item = u32>) -> Id {
+        let mut table = Aligned::ZERO;
+        table.0.iter_mut().zip(lanes).for_each(|(lane, value)| *lane = value);
+        let position = self.tables.iter().position(|known| known.0 == table.0).unwrap_or_else(|| {
+            self.tables.push(table);
+            self.tables.len() - 1
+        });
+        self.add(Op::Table(position as u32), &[])
     }
 
     pub fn splat(&mut self, scalar: Id) -> Id {
@@ -252,13 +267,15 @@ impl Graph {
             }
             _ => return None,
         };
-        Some(match ty {
-            Type::B32 if self.value(result).is_none() => {
-                let ones = self.constant(ty.ones());
-                self.add(Op::Scalar(Scalar::Arithmetic(0x23), false), &[result, ones])
-            }
-            _ => self.wide(And, result, ty.ones()),
-        })
+        Some(if ty == Type::B32 { self.low_dword(result) } else { self.wide(And, result, ty.ones()) })
+    }
+
+    pub fn low_dword(&mut self, scalar: Id) -> Id {
+        let ones = self.constant(u32::MAX.into());
+        match self.value(scalar) {
+            Some(value) => self.constant((value as u32).into()),
+            None => self.add(Op::Scalar(Scalar::Arithmetic(0x23), false), &[scalar, ones]),
+        }
     }
 
     /// An operation that the host has, on 64 bits and a constant.
@@ -330,7 +347,7 @@ impl Graph {
         if self.host == HostCode::Avx512 || self.value(bits).is_some_and(|it| matches!(it as u8, 0 | 255)) {
             return test(Test::Bits, bits, Id::NONE);
         }
-        let (all, own) = (self.splat(bits), self.add(Op::LaneBits, &[]));
+        let (all, own) = (self.splat(bits), self.table((0..self.host.lanes()).map(|lane| 1 << lane)));
         test(Test::Equal, self.dwords(Int::And, all, own), own)
     }
 

@@ -3,20 +3,20 @@
 //! A write to a register is stored at once, so the wave's state is whole wherever a block is left. A temporary is stored
 //! only for a *call*: a step that the host has no short code for, and that the interpreter therefore runs.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
-use waveport_lift::ir::{Float, Input, Int, Type};
+use waveport_lift::ir::{Float, Int, Scope, Type};
 
 use super::floats::Floats;
-use super::graph::{Cell, Condition, Graph, Id, Op};
+use super::graph::{Cell, Condition, Graph, Id, Op, Test, test};
 use super::integers::Pair;
 use super::{HostCode, Variant, calls};
+use crate::cross_lane::{Permute, Route};
 use crate::lanewise::{Lanewise, Operand, Pure};
 use crate::program::Step;
 use crate::registers::{BLOCK, Home, RegisterFile, Row, Slot};
-use crate::{PRIVATE_BASE, SHARED_BASE};
 
-type Chunks<T> = SmallVec<[T; 8]>;
+pub type Chunks<T> = SmallVec<[T; 8]>;
 
 pub enum Effect {
     Store(Cell, Id),
@@ -31,19 +31,26 @@ pub enum Effect {
         is_set: bool,
         exit: u32,
     },
+    /// Of one vector, from the host's address in a scalar.
+    Load {
+        result: Id,
+        address: Id,
+        offset: i32,
+    },
     Nothing,
 }
 
 pub struct Lowering {
     pub graph: Graph,
     pub effects: Vec<Effect>,
-    layout: RegisterFile,
+    pub layout: RegisterFile,
     /// What each cell stands for, and whether it holds that in memory too.
     cells: FxHashMap<Cell, (Id, bool)>,
     /// The effects that store scalars which nothing has needed in memory yet.
     unneeded_stores: FxHashMap<Cell, usize>,
     /// The conditions that masks were made from.
     conditions: FxHashMap<Id, Chunks<Condition>>,
+    checked: FxHashSet<Id>,
     calls: u32,
 }
 
@@ -53,9 +60,17 @@ fn cell_of(slot: Slot) -> Cell {
 
 impl Lowering {
     pub fn new(host: HostCode, layout: RegisterFile, variant: Variant) -> Self {
-        let (cells, unneeded_stores, conditions) = Default::default();
-        let mut lowering =
-            Self { graph: Graph::new(host), effects: Vec::new(), layout, cells, unneeded_stores, conditions, calls: 0 };
+        let (cells, unneeded_stores, conditions, checked) = Default::default();
+        let mut lowering = Self {
+            graph: Graph::new(host),
+            effects: Vec::new(),
+            layout,
+            cells,
+            unneeded_stores,
+            conditions,
+            checked,
+            calls: 0,
+        };
         let exec = [Slot::EXEC, Slot::EXEC_HIGH].into_iter().take(if variant.has_all_lanes {
             layout.blocks as usize
         } else {
@@ -90,11 +105,11 @@ impl Lowering {
         self.cells.entry(cell).or_insert_with(|| (self.graph.add(Op::Contents(cell, 0), &[]), true)).0
     }
 
-    fn slot(&mut self, slot: Slot) -> Id {
+    pub fn slot(&mut self, slot: Slot) -> Id {
         self.read(cell_of(slot))
     }
 
-    fn row(&mut self, row: Row) -> Chunks<Id> {
+    pub fn row(&mut self, row: Row) -> Chunks<Id> {
         self.cells_of(row).map(|cell| self.read(cell)).collect()
     }
 
@@ -123,7 +138,7 @@ impl Lowering {
         self.write(cell_of(slot), value, slot.0 < Slot::ZERO.0);
     }
 
-    fn set_row(&mut self, row: Row, values: impl IntoIterator<Item = Id>) {
+    pub fn set_row(&mut self, row: Row, values: impl IntoIterator<Item = Id>) {
         let is_register = row.0 < self.layout.first_temporary().0;
         self.cells_of(row).zip(values).for_each(|(cell, value)| self.write(cell, value, is_register));
     }
@@ -152,6 +167,14 @@ impl Lowering {
         if self.graph.value(condition).is_none_or(|value| (value != 0) == is_set) {
             self.unneeded_stores.clear();
             self.effects.push(Effect::LeaveIf { condition, is_set, exit });
+        }
+    }
+
+    /// A check that has passed earlier in the block is not repeated.
+    pub fn leave_unless_zero(&mut self, condition: Id, exit: u32) {
+        if self.graph.value(condition) != Some(0) && self.checked.insert(condition) {
+            self.unneeded_stores.clear();
+            self.effects.push(Effect::LeaveIf { condition, is_set: true, exit });
         }
     }
 
@@ -184,19 +207,6 @@ impl Lowering {
             Step::Const { out, value } => (out, self.graph.constant(value)),
             Step::Copy { out, from } => (out, self.slot(from)),
             Step::Exec { out } => (out, self.exec()),
-            Step::Input { out: Home::Slot(out), input: Input::SharedBase } => (out, self.graph.constant(SHARED_BASE)),
-            Step::Input { out: Home::Slot(out), input: Input::PrivateBase } => (out, self.graph.constant(PRIVATE_BASE)),
-            Step::Input { out: Home::Row(out), input: Input::LaneIndex } => {
-                let (bits, lanes) = (self.graph.add(Op::LaneBits, &[]), self.graph.host.lanes());
-                // As an f32, a lane's bit has its number for an exponent.
-                let power = self.graph.add(Op::Unary(super::x86::F32_FROM_INT, None), &[bits]);
-                let exponent = self.graph.with(Int::ShiftRight, power, 23);
-                let chunks = (0..self.chunks())
-                    .map(|chunk| self.graph.with(Int::Add, exponent, (chunk * lanes).wrapping_sub(127)));
-                let chunks = Chunks::from_iter(chunks);
-                self.set_row(out, chunks);
-                return Some(());
-            }
             Step::Int { out, op, ty, from, args } => {
                 let args = args.map(|arg| self.slot(arg));
                 (out, self.graph.scalar(op, ty, from, args)?)
@@ -229,9 +239,39 @@ impl Lowering {
             Step::Lanewise(ref lanewise) => return self.lanewise(lanewise),
             // A block applies its waits as a whole.
             Step::Wait(..) => return Some(()),
+            // One thread runs the whole workgroup.
+            Step::Fence(_, Scope::Workgroup) => return Some(()),
+            Step::Permute(ref permute) => return self.permute(permute),
             _ => return None,
         };
         self.set_slot(out, value);
+        Some(())
+    }
+
+    fn permute(&mut self, &Permute { ref route, out, mask, value, fallback }: &Permute) -> Option<()> {
+        let (lanes, width) = (self.layout.lanes(), self.graph.host.lanes());
+        let sources = match route {
+            Route::Gather(row) => self.row(*row),
+            Route::Fixed(pattern) => {
+                let chunks = pattern[..lanes as usize].chunks(width as usize);
+                chunks.map(|chunk| self.graph.table(chunk.iter().map(|&lane| lane.into()))).collect()
+            }
+            Route::Scatter(_) => return None,
+        };
+        let (conditions, values, fallbacks) = (self.conditions(mask), self.row(value), self.row(fallback));
+        let [zero, one, count] = [0, 1, lanes].map(|value| self.graph.lanes(value));
+        let flags = Chunks::from_iter(conditions.iter().map(|&is_active| self.graph.select(is_active, one, zero)));
+        let result = |at: usize| {
+            let graph = &mut self.graph;
+            let source = sources[at];
+            let (gathered, gives) = (graph.look_up(source, &values), graph.look_up(source, &flags));
+            let exists = graph.below(source, count);
+            [conditions[at], exists, test(Test::Equal, gives, one)]
+                .into_iter()
+                .fold(gathered, |result, holds| graph.select(holds, result, fallbacks[at]))
+        };
+        let results = Chunks::from_iter((0..sources.len()).map(result));
+        self.set_row(out, results);
         Some(())
     }
 

@@ -13,18 +13,21 @@ mod forecast;
 mod graph;
 mod host;
 mod integers;
+mod lds;
 mod lower;
 mod pages;
 mod trace;
 mod transfers;
+mod vector;
 mod x86;
 
 use block::Block;
 pub use host::HostCode;
+pub use lds::SLACK as LDS_SLACK;
 
 use crate::FaultKind;
 use crate::machine::Machine;
-use crate::program::Program;
+use crate::program::{Point, Program};
 use crate::registers::{Registers, Slot};
 use crate::wave::{Shared, Wave};
 
@@ -52,6 +55,8 @@ pub struct Heat {
     /// The times that it was interpreted since a block last took it in.
     runs: u32,
     is_uncompilable: bool,
+    /// Whether it has loaded from LDS with its lanes far apart, or out of range.
+    is_scattered: bool,
 }
 
 pub enum Outcome {
@@ -80,8 +85,37 @@ pub fn run(
     if machine.dispatch.launch.keep_waves_in_step && wave.accesses.must_give_way(block.accesses) {
         return Ok(Outcome::GivesWay);
     }
-    let is_declined = !block.requirements.are_met(&wave.waits) || block.run(wave, shared, machine)?;
-    Ok(if is_declined { Outcome::Interpret } else { Outcome::Ran })
+    if !block.requirements.are_met(&wave.waits) {
+        return Ok(Outcome::Interpret);
+    }
+    let head = wave.point;
+    if block.run(wave, shared, machine)? {
+        reconsider(program, head, wave.point, variant);
+        return Ok(Outcome::Interpret);
+    }
+    Ok(Outcome::Ran)
+}
+
+/// Follows an instruction that the interpreter has run.
+#[inline(always)]
+pub fn note(host: HostCode, wave: &Wave, program: &mut Program) {
+    if program
+        .prepared(wave.point)
+        .is_some_and(|it| it.accesses.read_lds() && lds::were_scattered(it, &wave.registers, host))
+    {
+        program.heat_mut(wave.point).is_scattered = true;
+    }
+}
+
+/// Drops a block that was wrong to expect a load's lanes close together.
+#[inline(never)]
+fn reconsider(program: &mut Program, head: Point, declined: Point, variant: Variant) {
+    if program.prepared(declined).is_some_and(|prepared| lds::is_restartable(prepared, program.layout)) {
+        program.heat_mut(declined).is_scattered = true;
+        let heat = program.heat_mut(head);
+        heat.blocks.retain(|block| block.variant != variant);
+        heat.is_uncompilable = false;
+    }
 }
 
 /// Returns whether there is a new block.

@@ -2,139 +2,17 @@
 //! a vector of lanes at once, and lanes with consecutive or equal addresses take one access. The interpreter runs the rest.
 
 use std::arch::asm;
-use std::arch::x86_64::*;
+use std::arch::x86_64::{__m128i, __m256i, __m512i};
 
-use waveport_lift::ir::Space;
+use waveport_lift::ir::{Scope, Space};
 
 use super::HostCode;
 use super::calls::{Frame, Function, interpret};
+use super::vector::Vector;
 use crate::access::{Addresses, Transfer};
 use crate::program::Step;
-use crate::registers::{BLOCK, Row, lanes_of};
+use crate::registers::{BLOCK, Block, Row, Slot, lanes_of};
 use crate::window::{self, Window};
-
-/// The host's vector of dwords. Its methods need the host's features, and pointers to as many bytes as they access.
-trait Vector: Copy {
-    const LANES: usize;
-    unsafe fn splat(value: u32) -> Self;
-    unsafe fn add(self, other: Self) -> Self;
-    unsafe fn and(self, other: Self) -> Self;
-    unsafe fn min(self, other: Self) -> Self;
-    unsafe fn equals(self, other: Self) -> u32;
-    unsafe fn load(from: *const u8) -> Self;
-    unsafe fn store(self, to: *mut u8);
-    unsafe fn gather(base: *const u8, offsets: Self) -> Self;
-    /// `part` gives each group of four lanes.
-    unsafe fn of_parts(part: impl Fn(usize) -> __m128i) -> Self;
-    /// Transposes each group of four lanes.
-    unsafe fn transposed(rows: [Self; 4]) -> [Self; 4];
-}
-
-macro_rules! vector {
-    ($type:ty, $lanes:literal, $class:ident, $features:literal, $splat:ident, $add:ident, $and:ident, $min:ident, [$($unpack:ident),*]; $($rest:item)*) => {
-        impl Vector for $type {
-            const LANES: usize = $lanes;
-
-            #[inline(always)]
-            unsafe fn splat(value: u32) -> Self {
-                unsafe { $splat(value as i32) }
-            }
-
-            #[inline(always)]
-            unsafe fn add(self, other: Self) -> Self {
-                unsafe { $add(self, other) }
-            }
-
-            #[inline(always)]
-            unsafe fn and(self, other: Self) -> Self {
-                unsafe { $and(self, other) }
-            }
-
-            #[inline(always)]
-            unsafe fn min(self, other: Self) -> Self {
-                unsafe { $min(self, other) }
-            }
-
-            #[inline]
-            #[target_feature(enable = $features)]
-            unsafe fn load(from: *const u8) -> Self {
-                let value;
-                unsafe { asm!("vmovups {}, [{}]", out($class) value, in(reg) from, options(nostack, preserves_flags, readonly)) };
-                value
-            }
-
-            #[inline]
-            #[target_feature(enable = $features)]
-            unsafe fn store(self, to: *mut u8) {
-                unsafe { asm!("vmovups [{}], {}", in(reg) to, in($class) self, options(nostack, preserves_flags)) };
-            }
-
-            #[inline]
-            #[target_feature(enable = $features)]
-            unsafe fn transposed([a, b, c, d]: [Self; 4]) -> [Self; 4] {
-                let [low, high, low_pairs, high_pairs]: [unsafe fn(Self, Self) -> Self; 4] = [$($unpack),*];
-                unsafe {
-                    let [e, f, g, h] = [low(a, b), low(c, d), high(a, b), high(c, d)];
-                    [low_pairs(e, f), high_pairs(e, f), low_pairs(g, h), high_pairs(g, h)]
-                }
-            }
-
-            $($rest)*
-        }
-    };
-}
-
-vector! {
-    __m256i, 8, ymm_reg, "avx2", _mm256_set1_epi32, _mm256_add_epi32, _mm256_and_si256, _mm256_min_epu32,
-    [_mm256_unpacklo_epi32, _mm256_unpackhi_epi32, _mm256_unpacklo_epi64, _mm256_unpackhi_epi64];
-
-    #[inline(always)]
-    unsafe fn equals(self, other: Self) -> u32 {
-        unsafe { _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(self, other))) as u32 }
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    unsafe fn gather(base: *const u8, offsets: Self) -> Self {
-        let (mut value, all) = (_mm256_setzero_si256(), _mm256_set1_epi32(-1));
-        unsafe {
-            asm!("vpgatherdd {}, [{} + {}], {}", inout(ymm_reg) value, in(reg) base, in(ymm_reg) offsets, inout(ymm_reg) all => _,
-                options(nostack, preserves_flags, readonly));
-        }
-        value
-    }
-
-    #[inline(always)]
-    unsafe fn of_parts(part: impl Fn(usize) -> __m128i) -> Self {
-        unsafe { _mm256_set_m128i(part(1), part(0)) }
-    }
-}
-
-vector! {
-    __m512i, 16, zmm_reg, "avx512f", _mm512_set1_epi32, _mm512_add_epi32, _mm512_and_si512, _mm512_min_epu32,
-    [_mm512_unpacklo_epi32, _mm512_unpackhi_epi32, _mm512_unpacklo_epi64, _mm512_unpackhi_epi64];
-
-    #[inline(always)]
-    unsafe fn equals(self, other: Self) -> u32 {
-        unsafe { _mm512_cmpeq_epi32_mask(self, other).into() }
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx512f")]
-    unsafe fn gather(base: *const u8, offsets: Self) -> Self {
-        let mut value = _mm512_setzero_si512();
-        unsafe {
-            asm!("vpgatherdd {} {{{}}}, [{} + {}]", inout(zmm_reg) value, inout(kreg) u16::MAX => _, in(reg) base, in(zmm_reg) offsets,
-                options(nostack, preserves_flags, readonly));
-        }
-        value
-    }
-
-    #[inline(always)]
-    unsafe fn of_parts(part: impl Fn(usize) -> __m128i) -> Self {
-        unsafe { _mm512_inserti64x4::<1>(_mm512_castsi256_si512(_mm256_set_m128i(part(1), part(0))), _mm256_set_m128i(part(3), part(2))) }
-    }
-}
 
 pub fn function(step: &Step, host: HostCode) -> Option<Function> {
     #[target_feature(enable = "avx2,bmi1,bmi2")]
@@ -158,8 +36,28 @@ pub fn function(step: &Step, host: HostCode) -> Option<Function> {
     match step {
         Step::Transfer(Addresses { space: Space::Scratch, .. }, _) | Step::Transfer(_, Transfer::Atomic { .. }) => None,
         Step::Transfer(at, _) => sized!(at.bytes, 1 2 4 8 12 16),
+        Step::LoadScalars { bytes, .. } if bytes % 4 == 0 => Some(load_scalars),
         _ => None,
     }
+}
+
+extern "C" fn load_scalars(frame: &mut Frame<'_, '_>, step: &Step) -> bool {
+    let registers = &mut frame.wave.registers;
+    if let Step::LoadScalars { out, mask, address, bytes, .. } = *step
+        && let address = registers[address] & !3
+        && registers[mask] != 0
+        && let Ok(window) = frame.machine.window(address, bytes)
+    {
+        for pair in 0..bytes as u32 / 8 {
+            let [low, high, ..] = window.load::<8>(address + 8 * u64::from(pair));
+            (registers[Slot(out.0 + 2 * pair)], registers[Slot(out.0 + 2 * pair + 1)]) = (low.into(), high.into());
+        }
+        if bytes % 8 != 0 {
+            registers[Slot(out.0 + bytes as u32 / 4 - 1)] = window.load::<4>(address + bytes as u64 - 4)[0].into();
+        }
+        return true;
+    }
+    interpret(frame, step)
 }
 
 /// The lanes of one block, as distances from `base`. That of an inactive lane is any that is in range.
@@ -167,8 +65,7 @@ struct Offsets {
     base: *mut u8,
     offsets: [u32; BLOCK],
     mask: u32,
-    /// The lanes that lie where the first active one does, and where they would if all followed it.
-    equal: u32,
+    /// The lanes that lie where they would if the dwords of all followed each other.
     consecutive: u32,
 }
 
@@ -189,23 +86,79 @@ unsafe fn transfer<V: Vector, const BYTES: usize>(frame: &mut Frame<'_, '_>, ste
             Space::Lds => Window::of(0, &mut frame.shared.lds),
             _ => frame.machine.window(address, 1).ok()?,
         };
-        // A load of another size takes more bytes than it needs.
-        let (is_load, wide) = (matches!(transfer, Transfer::Load { .. }), BYTES.max(4).next_power_of_two());
-        // SAFETY: the offsets keep each access within the window.
+        // SAFETY: the rows are whole blocks, and a load writes none that it reads. Each access is within the window.
         unsafe {
-            let lanes = offsets::<V>(window, [low, high], mask, if is_load { wide } else { BYTES })?;
             match *transfer {
                 Transfer::Load { out } => {
+                    let ([low, high], mut rows) = ([low, high].map(std::ptr::from_ref), [std::ptr::null_mut(); 4]);
+                    for (part, row) in rows.iter_mut().enumerate().take(BYTES.div_ceil(4)) {
+                        *row = registers.block_ptr(Row(out.0 + part as u32 * blocks), block);
+                    }
                     at.order_load();
-                    let rows = std::array::from_fn(|part| Row(out.0 + part.min(BYTES.div_ceil(4) - 1) as u32 * blocks));
-                    load::<V, BYTES>(&lanes, rows.map(|row| registers.block_ptr(row, block)));
+                    // A wide load that synchronises must be atomic in each lane, which a whole vector's is not.
+                    if BYTES > 4 && at.scope > Scope::Workgroup
+                        || load_nearby::<V, BYTES>(window, [&*low, &*high], mask, rows).is_none()
+                    {
+                        // It takes more bytes than it needs, unless they are 4, 8 or 16.
+                        load::<V, BYTES>(
+                            &offsets::<V>(window, [&*low, &*high], mask, BYTES.max(4).next_power_of_two())?,
+                            rows,
+                        );
+                    }
                 }
                 Transfer::Store { ref dwords } if window.is_writable() => {
-                    let rows =
-                        std::array::from_fn(|part| registers.block(dwords[part.min(BYTES.div_ceil(4) - 1)], block));
-                    frame.machine.changes += u64::from(store::<V, BYTES>(&lanes, rows));
+                    let mut rows = [low; 4];
+                    (0..BYTES.div_ceil(4)).for_each(|part| rows[part] = registers.block(dwords[part], block));
+                    frame.machine.changes +=
+                        u64::from(store::<V, BYTES>(&offsets::<V>(window, [low, high], mask, BYTES)?, rows));
                 }
                 _ => return None,
+            }
+        }
+    }
+    Some(())
+}
+
+/// Loads a few whole vectors for each vector of lanes, and picks from those. `None` unless the lanes lie close enough
+/// together, from their first on.
+#[inline(always)]
+unsafe fn load_nearby<V: Vector, const BYTES: usize>(
+    window: Window<'_>,
+    [low, high]: [&Block; 2],
+    mask: u32,
+    rows: [*mut u32; 4],
+) -> Option<()> {
+    let (count, unit) = (if BYTES > 8 { 4 } else { 2 }, BYTES.min(4) as u32);
+    let span = count * 4 * V::LANES;
+    let last = (window.size().checked_sub(span)? & !3) as u64;
+    for lane in (0..BLOCK).step_by(V::LANES) {
+        let mask = mask >> lane & ((1 << V::LANES) - 1);
+        if mask == 0 {
+            continue;
+        }
+        let first = (lane + mask.trailing_zeros() as usize) % BLOCK;
+        let offset = (u64::from(high[first]) << 32 | u64::from(low[first])).wrapping_sub(window.start()).min(last);
+        let start = window.start() + offset;
+        // SAFETY: the arrays have a whole vector from this lane on, and the window has the span from the offset on.
+        unsafe {
+            let read = |array: &Block| array.as_ptr().add(lane).cast::<V>().read_unaligned();
+            let distances = read(low).add(V::splat((start as u32).wrapping_neg()));
+            let fitting = distances.min(V::splat((span - BYTES) as u32)).and(V::splat(unit.wrapping_neg()));
+            let near = fitting.equals(distances) & read(high).equals(V::splat((start >> 32) as u32));
+            if mask & !near != 0 || (start as u32).checked_add(span as u32).is_none() {
+                return None;
+            }
+            let mut tables = [distances; 4];
+            for (index, table) in tables.iter_mut().enumerate().take(count) {
+                *table = V::load(window.host().add(offset as usize + 4 * V::LANES * index));
+            }
+            for (part, row) in rows.iter().enumerate().take(BYTES.div_ceil(4)) {
+                let mut value = distances.shift_right(V::splat(2)).add(V::splat(part as u32)).look_up(&tables[..count]);
+                if BYTES < 4 {
+                    let bits = distances.and(V::splat(3)).shift_left(V::splat(3));
+                    value = value.shift_right(bits).and(V::splat(u32::MAX >> (32 - 8 * unit)));
+                }
+                row.add(lane).cast::<V>().write_unaligned(value);
             }
         }
     }
@@ -241,7 +194,7 @@ unsafe fn offsets<V: Vector>(
         base: window.host().wrapping_add((start - window.start()) as usize),
         offsets: [0; BLOCK],
         mask,
-        equal: 0,
+
         consecutive: 0,
     };
     for lane in (0..BLOCK).step_by(V::LANES) {
@@ -251,7 +204,6 @@ unsafe fn offsets<V: Vector>(
             let offsets = read(low).add(V::splat((start as u32).wrapping_neg()));
             let limited = offsets.min(V::splat(last));
             inside |= (limited.equals(offsets) & read(high).equals(V::splat(high[first]))) << lane;
-            lanes.equal |= offsets.equals(V::splat(own)) << lane;
             lanes.consecutive |= offsets.equals(read(&STEPS).add(V::splat(own))) << lane;
             lanes.offsets.as_mut_ptr().add(lane).cast::<V>().write_unaligned(limited);
         }
@@ -268,17 +220,8 @@ unsafe fn load<V: Vector, const BYTES: usize>(lanes: &Offsets, rows: [*mut u32; 
             let value = if BYTES < 4 { value.and(V::splat(u32::MAX >> (32 - 8 * BYTES.min(4)))) } else { value };
             rows[part].add(lane).cast::<V>().write_unaligned(value);
         };
-        if lanes.mask & !lanes.equal == 0 {
-            let dwords = window::load::<BYTES>(at(lanes.mask.trailing_zeros() as usize));
-            for lane in (0..BLOCK).step_by(V::LANES) {
-                (0..BYTES.div_ceil(4)).for_each(|part| put(part, lane, V::splat(dwords[part])));
-            }
-            return;
-        }
         for lane in (0..BLOCK).step_by(V::LANES) {
-            if BYTES == 4 && lanes.mask & lanes.consecutive == u32::MAX {
-                put(0, lane, V::load(at(0).add(4 * lane)));
-            } else if BYTES <= 4 {
+            if BYTES <= 4 {
                 put(0, lane, V::gather(lanes.base, lanes.offsets.as_ptr().add(lane).cast::<V>().read_unaligned()));
             } else {
                 let row = |row: usize| V::of_parts(|group| load_dwords(at(lane + 4 * group + row), BYTES > 8));
@@ -322,8 +265,22 @@ unsafe fn store<V: Vector, const BYTES: usize>(lanes: &Offsets, rows: [&[u32; BL
             }
             return has_changed;
         }
-        for lane in lanes_of(lanes.mask.into()) {
-            has_changed |= window::store::<BYTES>(at(lane), rows.map(|row| row[lane % BLOCK]));
+        let mut dwords = [[0_u32; 4]; BLOCK];
+        for lane in (0..BLOCK).step_by(V::LANES).filter(|_| BYTES > 8) {
+            let read = |part: usize| rows[part].as_ptr().add(lane).cast::<V>().read_unaligned();
+            dwords.as_mut_ptr().add(lane).cast::<[V; 4]>().write_unaligned(V::transposed([
+                read(0),
+                read(1),
+                read(2),
+                read(3),
+            ]));
+        }
+        for lane in lanes_of(lanes.mask.into()).map(|lane| lane % BLOCK) {
+            let transposed = lane / V::LANES * V::LANES + lane % 4 * (V::LANES / 4) + lane % V::LANES / 4;
+            has_changed |= window::store::<BYTES>(
+                at(lane),
+                if BYTES > 8 { dwords[transposed] } else { [rows[0][lane], rows[1][lane], 0, 0] },
+            );
         }
     }
     has_changed

@@ -6,6 +6,7 @@ use waveport_lift::ir::Element;
 
 use super::MAX_LANES;
 use crate::registers::{BLOCK, Registers, Row};
+use crate::simd::Avx512;
 
 /// Indexed by `element * MAX_LANES + lane`.
 pub type Values = Vec<f64>;
@@ -49,33 +50,57 @@ impl Reader {
         }
     }
 
+    /// `out` may stay longer than the operand.
     #[inline(always)]
-    pub fn read(self, registers: &Registers, dwords: &[Row]) -> Values {
+    pub fn read(self, registers: &Registers, dwords: &[Row], out: &mut Values) {
         match self {
-            Self::Codes(width, values) => unpack(registers, dwords, width, |bits| values[usize::from(bits as u8)]),
-            Self::Half => unpack(registers, dwords, 16, |bits| half(bits as u32)),
-            Self::Bfloat => unpack(registers, dwords, 16, |bits| f32::from_bits((bits as u32) << 16).into()),
-            Self::Single(mask) => unpack(registers, dwords, 32, |bits| f32::from_bits(bits as u32 & mask).into()),
-            Self::Double => unpack(registers, dwords, 64, f64::from_bits),
-            Self::Integer => unpack(registers, dwords, 32, |bits| (bits as i32).into()),
+            Self::Codes(width, values) => {
+                unpack(registers, dwords, width, out, |bits, _| values[usize::from(bits as u8)])
+            }
+            Self::Half if let Some(host) = Avx512::new() => {
+                for (&row, [low, high]) in dwords.iter().zip(elements(out, 2 * dwords.len()).as_chunks_mut().0) {
+                    for block in 0..registers.layout.blocks as usize {
+                        host.widen_halves(
+                            registers.block(row, block),
+                            [&mut low[BLOCK * block..], &mut high[BLOCK * block..]],
+                        );
+                    }
+                }
+            }
+            Self::Half => unpack(registers, dwords, 16, out, |bits, _| half(bits)),
+            Self::Bfloat => unpack(registers, dwords, 16, out, |bits, _| f32::from_bits(bits << 16).into()),
+            Self::Single(mask) => unpack(registers, dwords, 32, out, |bits, _| f32::from_bits(bits & mask).into()),
+            Self::Double => {
+                unpack(registers, dwords, 64, out, |low, high| f64::from_bits(u64::from(high) << 32 | u64::from(low)))
+            }
+            Self::Integer => unpack(registers, dwords, 32, out, |bits, _| (bits as i32).into()),
         }
     }
 }
 
-/// `value` gets an element's bits, and ignores those above them.
+/// Room for the lanes of so many elements.
 #[inline(always)]
-fn unpack(registers: &Registers, dwords: &[Row], width: usize, value: impl Fn(u64) -> f64) -> Values {
-    let mut values = vec![0.0; 32 * dwords.len() / width * MAX_LANES];
-    for (element, lanes) in values.chunks_mut(MAX_LANES).enumerate() {
+fn elements(values: &mut Values, count: usize) -> &mut [[f64; MAX_LANES]] {
+    // A product takes the lanes of an element from any lane on.
+    values.resize(values.len().max((count + 1) * MAX_LANES), 0.0);
+    &mut values.as_chunks_mut().0[..count]
+}
+
+/// `value` gets an element's first dword and its last, and ignores the bits above its own.
+#[inline(always)]
+fn unpack(registers: &Registers, dwords: &[Row], width: usize, values: &mut Values, value: impl Fn(u32, u32) -> f64) {
+    for (element, lanes) in elements(values, 32 * dwords.len() / width).iter_mut().enumerate() {
         let (first, last, shift) = (element * width / 32, ((element + 1) * width - 1) / 32, element * width % 32);
-        for (block, out) in lanes.chunks_mut(BLOCK).take(registers.layout.blocks as usize).enumerate() {
-            let (low, high) = (registers.block(dwords[first], block), registers.block(dwords[last], block));
-            for ((out, &low), &high) in out.iter_mut().zip(low).zip(high) {
-                *out = value((u64::from(low) | u64::from(high) << 32) >> shift);
+        for (block, out) in
+            lanes.as_chunks_mut::<BLOCK>().0.iter_mut().take(registers.layout.blocks as usize).enumerate()
+        {
+            let (low, high) = (*registers.block(dwords[first], block), *registers.block(dwords[last], block));
+            for lane in 0..BLOCK {
+                let carried = if 32 % width == 0 { 0 } else { high[lane] << 1 << (31 - shift) };
+                out[lane] = value(low[lane] >> shift | carried, high[lane]);
             }
         }
     }
-    values
 }
 
 #[inline(always)]

@@ -1,13 +1,15 @@
 //! Executes matrix products. The terms are added in f64, in the order of k, and the sum is rounded once.
 
 mod elements;
+mod kernel;
 
 use waveport_lift::ir::{Element, Matrix, MatrixLayout, Position};
 
 use crate::Jitter;
 use crate::registers::{BLOCK, MAX_BLOCKS, Registers, Row};
-use crate::simd::vectorised;
+use crate::simd::{Avx512, widest};
 use elements::{Reader, Values};
+use kernel::GROUP;
 
 const MAX_LANES: usize = MAX_BLOCKS * BLOCK;
 const SCALE_BLOCK: usize = 32;
@@ -23,60 +25,115 @@ pub struct Product {
     steps: [Vec<usize>; 2],
     /// Where column 0 of the accumulator lies, for each row of each block.
     rows: Vec<usize>,
+    /// Rows that use the same elements of B, and are summed side by side.
+    groups: Vec<[usize; GROUP]>,
+}
+
+/// The operands as f64, kept from one product to the next to save allocations.
+#[derive(Default)]
+pub struct Buffers {
+    a: Values,
+    b: Values,
+    sums: Values,
 }
 
 impl Product {
     /// `None` if it is malformed. The result's dwords follow each other from `out`.
     pub fn new(matrix: Matrix, args: Vec<Row>, out: Row) -> Option<Self> {
-        (matrix.is_well_formed() && args.len() == matrix.argument_dwords()).then(|| Self {
+        if !matrix.is_well_formed() || args.len() != matrix.argument_dwords() {
+            return None;
+        }
+        let rows = indices(matrix.row_positions());
+        let mut order = Vec::from_iter(0..rows.len());
+        if let MatrixLayout::Gfx11 { .. } = matrix.layout {
+            order.sort_by_key(|&row| rows[row] % MAX_LANES);
+        }
+        Some(Self {
             matrix,
             args,
             out,
             readers: [Reader::of(matrix.a), Reader::of(matrix.b), Reader::of_accumulator(matrix.a)],
             steps: matrix.k_positions().map(indices),
-            rows: indices(matrix.row_positions()),
+            rows,
+            groups: order.as_chunks().0.to_vec(),
         })
     }
 
     #[inline(never)]
-    pub fn run(&self, registers: &mut Registers, jitter: Option<Jitter>) {
-        let mut sums = self.sums(registers, false);
-        if let Some(jitter) = jitter.filter(|_| !self.matrix.a.is_integer()) {
-            for (index, (sum, magnitudes)) in sums.iter_mut().zip(self.sums(registers, true)).enumerate() {
+    pub fn run(&self, registers: &mut Registers, buffers: &mut Buffers, jitter: Option<Jitter>) {
+        let jitter = jitter.filter(|_| !self.matrix.a.is_integer());
+        let magnitudes = jitter.map(|jitter| {
+            self.sum_up(registers, buffers, true);
+            (jitter, buffers.sums[..self.sums_length()].to_vec())
+        });
+        self.sum_up(registers, buffers, false);
+        if let Some((jitter, magnitudes)) = magnitudes {
+            for (index, (sum, magnitudes)) in buffers.sums.iter_mut().zip(magnitudes).enumerate() {
                 *sum = jitter.at(index).sum(*sum, magnitudes, self.matrix.a == Element::F64);
             }
         }
-        vectorised!(self.write(registers, &sums));
+        widest!(self.write(registers, &buffers.sums));
+    }
+
+    fn sums_length(&self) -> usize {
+        self.matrix.accumulator_dwords() / if self.matrix.a == Element::F64 { 2 } else { 1 } * MAX_LANES
     }
 
     #[inline(never)]
-    fn sums(&self, registers: &Registers, of_magnitudes: bool) -> Values {
+    fn sum_up(&self, registers: &Registers, buffers: &mut Buffers, of_magnitudes: bool) {
+        let [a, b, c, _] = self.matrix.split(&self.args);
+        for ((reader, dwords), values) in
+            self.readers.iter().zip([a, b, c]).zip([&mut buffers.a, &mut buffers.b, &mut buffers.sums])
+        {
+            widest!(reader.read(registers, dwords, values));
+        }
         match self.matrix.size() {
-            4 => vectorised!(self.multiply::<4>(registers, of_magnitudes)),
-            16 => vectorised!(self.multiply::<16>(registers, of_magnitudes)),
-            _ => vectorised!(self.multiply::<32>(registers, of_magnitudes)),
+            4 => widest!(self.multiply::<4>(registers, buffers, of_magnitudes)),
+            16 => widest!(self.multiply::<16>(registers, buffers, of_magnitudes)),
+            _ => widest!(self.multiply::<32>(registers, buffers, of_magnitudes)),
         }
     }
 
     #[inline(always)]
-    fn multiply<const SIZE: usize>(&self, registers: &Registers, of_magnitudes: bool) -> Values {
-        let [a, b, c, extras] = self.matrix.split(&self.args);
-        let mut a = self.readers[0].read(registers, a);
-        let mut b = self.readers[1].read(registers, b);
-        let mut sums = self.readers[2].read(registers, c);
+    fn multiply<const SIZE: usize>(
+        &self,
+        registers: &Registers,
+        Buffers { a, b, sums }: &mut Buffers,
+        of_magnitudes: bool,
+    ) {
+        let [.., extras] = self.matrix.split(&self.args);
         if of_magnitudes {
-            [&mut a, &mut b, &mut sums].into_iter().flatten().for_each(|value| *value = value.abs());
+            [&mut *a, &mut *b, &mut *sums].into_iter().flatten().for_each(|value| *value = value.abs());
         }
         if let (MatrixLayout::MfmaScaled { .. }, &[a_scales, b_scales]) = (self.matrix.layout, extras) {
-            scale::<SIZE>(&mut a, &self.steps[0], registers.row(a_scales).as_flattened());
-            scale::<SIZE>(&mut b, &self.steps[1], registers.row(b_scales).as_flattened());
+            scale::<SIZE>(a, &self.steps[0], registers.row(a_scales).as_flattened());
+            scale::<SIZE>(b, &self.steps[1], registers.row(b_scales).as_flattened());
         }
         let is_sparse = matches!(self.matrix.layout, MatrixLayout::MfmaSparse { .. });
         let kept = extras.first().filter(|_| is_sparse).map(|&row| registers.row(row));
+        // On gfx11, the lanes that hold a row compute it from their own copies of A and B.
+        let copy = |row: usize| {
+            if let MatrixLayout::Gfx11 { .. } = self.matrix.layout { self.rows[row] % MAX_LANES } else { 0 }
+        };
+        if kept.is_none()
+            && let Some(kernel) = Avx512::new().filter(|_| SIZE >= 16)
+        {
+            for group in &self.groups {
+                let (starts, lanes) = (group.map(|row| self.rows[row]), group.map(|row| copy(row) + row));
+                let columns = copy(group[0]) + group[0] / SIZE * SIZE;
+                for first in (0..SIZE).step_by(16) {
+                    kernel.add_products(
+                        &mut sums[first..],
+                        starts,
+                        (a, &self.steps[0], lanes),
+                        (&b[columns + first..], &self.steps[1]),
+                    );
+                }
+            }
+            return;
+        }
         for (row, &start) in self.rows.iter().enumerate() {
-            // On gfx11, the lanes that hold a row compute it from their own copies of A and B.
-            let copy = if let MatrixLayout::Gfx11 { .. } = self.matrix.layout { start % MAX_LANES } else { 0 };
-            let mut line: [f64; SIZE] = std::array::from_fn(|column| sums[start + column]);
+            let (mut line, copy): ([f64; SIZE], _) = (std::array::from_fn(|column| sums[start + column]), copy(row));
             for (step, &first) in self.steps[0].iter().enumerate() {
                 let k = kept.as_ref().map_or(step, |kept| dense_k(kept.as_flattened(), step, first + row));
                 let (factor, others) =
@@ -87,7 +144,6 @@ impl Product {
             }
             sums[start..][..SIZE].copy_from_slice(&line);
         }
-        sums
     }
 
     #[inline(always)]

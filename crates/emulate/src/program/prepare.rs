@@ -6,6 +6,7 @@ use super::places::{Place, Places};
 use super::{Edge, Exit, Prepared, Step, hazards, unsupported};
 use crate::access::{Addresses, Transfer};
 use crate::cross_lane::{Permute, Route};
+use crate::inputs::{self, Source};
 use crate::lanewise::{Operand, Pure};
 use crate::matrix::Product;
 use crate::registers::{Home, RegisterFile, Row, Rows, Slot};
@@ -183,14 +184,11 @@ impl Builder {
     }
 
     fn input(&mut self, input: Input) -> Place {
-        let out = match input {
-            Input::WorkitemId(_) | Input::LaneIndex => Home::Row(self.places.new_rows(1)),
-            _ => Home::Slot(self.places.new_slots(1)),
-        };
-        self.places.steps.push(Step::Input { out, input });
-        match out {
-            Home::Slot(slot) if input == Input::Launched => Place::Mask(slot),
-            _ => place_of(out),
+        match inputs::source(input, self.layout) {
+            Source::Constant(value) => Place::Scalar(self.places.compute(|out| Step::Const { out, value })),
+            Source::Slot(slot) if input == Input::Launched => Place::Mask(slot),
+            Source::Slot(slot) => Place::Scalar(slot),
+            Source::Row(row) => Place::Lanes(Rows::narrow(row)),
         }
     }
 

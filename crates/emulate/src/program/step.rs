@@ -1,6 +1,6 @@
 //! Defines a prepared instruction, the form that a wave runs: its IR as steps, with storage chosen for every value.
 
-use waveport_lift::ir::{Clock, Counter, Counters, Fence, Float, Indexing, Input, Int, Reg, Scope, Type};
+use waveport_lift::ir::{Clock, Counter, Counters, Fence, Float, Indexing, Int, Reg, Scope, Type};
 
 use super::Point;
 use crate::Stats;
@@ -26,10 +26,6 @@ pub enum Step {
     },
     Exec {
         out: Slot,
-    },
-    Input {
-        out: Home,
-        input: Input,
     },
     Clock {
         out: Slot,

@@ -52,8 +52,7 @@ impl Code {
         if let Some(name) = loaded.names.get(&offset) {
             launches::note(name);
         }
-        let name =
-            loaded.names.get(&offset).cloned().unwrap_or_else(|| format!("the runtime's kernel at {address:#x}"));
+        let name = loaded.names.get(&offset).cloned().unwrap_or_else(|| format!("ROCr kernel at {address:#x}"));
         let kernel = Kernel::from_descriptor(name, offset, descriptor, target.processor);
         let kernel = Arc::new(ResidentKernel::new(loaded.module.clone(), kernel)?);
         self.kernels.insert(address, kernel.clone());

@@ -13,7 +13,7 @@ use std::{env, process};
 
 use serde_json::{Map, Value, json};
 use waveport_emulate::{InstructionKind, Running, Stats, settings};
-use waveport_process::messages::{printable, show_on_stderr};
+use waveport_process::messages::show_on_stderr;
 use waveport_target::Processor;
 
 /// The sizes are the largest of any launch.
@@ -82,7 +82,7 @@ impl Profile {
                 .chain(InstructionKind::ALL.map(|it| row.stats.count(it)));
             let numbers =
                 counts.chain([row.vgprs, row.scratch, row.lds].map(u64::from)).map(|number| number.to_string());
-            lines.push((numbers.collect(), printable(&waveport_object::short_name(kernel))));
+            lines.push((numbers.collect(), waveport_object::short_name(kernel)));
         }
         let width = |column: usize| lines.iter().map(|(cells, _)| cells[column].len()).max().unwrap_or(0);
         let widths = Vec::from_iter((0..lines[0].0.len()).map(width));

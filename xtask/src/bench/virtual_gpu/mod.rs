@@ -96,7 +96,7 @@ impl Bench {
         SmallRng::seed_from_u64(1).fill_bytes(&mut bytes);
         fs::write(&input, bytes)?;
         let flags = format!(
-            "-O3 -cl-no-stdinc --target=amdgcn-amd-amdhsa -mcpu={PROCESSOR} -nogpulib -Duint=unsigned -o k.hsaco"
+            "-w -O3 -cl-no-stdinc --target=amdgcn-amd-amdhsa -mcpu={PROCESSOR} -nogpulib -Duint=unsigned -o k.hsaco"
         );
         measure(self.command("clang-22", &flags).arg(&source))?;
         let (mut ratios, mut speedups) = (Vec::new(), Vec::new());
