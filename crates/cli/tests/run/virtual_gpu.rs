@@ -2,6 +2,7 @@
 
 mod memory;
 mod probes;
+mod settings;
 
 use std::fs;
 
