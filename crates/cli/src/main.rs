@@ -3,6 +3,7 @@
 
 mod aot;
 mod cache;
+mod check;
 mod disasm;
 mod doctor;
 mod emulate;
@@ -60,6 +61,8 @@ enum Command {
     Recombine(recombine::Args),
     /// Run a ROCm program, translating its kernels as needed, on a real or a virtual GPU
     Run(run::Args),
+    /// Run a HIP program on a virtual GPU, and report stray accesses, unwritten data, races and divergent barriers
+    Check(check::Args),
     /// Build libraries of Triton kernels ahead of time
     #[command(subcommand)]
     Aot(aot::Args),
@@ -90,7 +93,7 @@ fn main() -> ExitCode {
     let result = execute(command);
     // After a signal, an error may only come from the clean-up.
     waveport_process::cleanup::halt_if_stopping();
-    result.map_or_else(|error| report(error.into()), |()| ExitCode::SUCCESS)
+    result.unwrap_or_else(|error| report(error.into()))
 }
 
 fn report(error: Error) -> ExitCode {
@@ -103,7 +106,7 @@ fn report(error: Error) -> ExitCode {
     })
 }
 
-fn execute(command: Command) -> Result<()> {
+fn execute(command: Command) -> Result<ExitCode> {
     waveport_process::cleanup::watch_signals().context("cannot handle signals")?;
     match command {
         Command::Port(args) => port::run(args),
@@ -118,6 +121,7 @@ fn execute(command: Command) -> Result<()> {
         Command::SplitWheel(args) => split_wheel::run(args),
         Command::Recombine(args) => recombine::run(args),
         Command::Run(args) => run::run(args),
+        Command::Check(args) => return check::run(args),
         Command::Aot(args) => aot::run(args),
         Command::Cache(args) => cache::run(args),
         Command::Stage(args) => stage::run(args),
@@ -128,5 +132,6 @@ fn execute(command: Command) -> Result<()> {
         Command::Doctor(args) => doctor::run(args),
         Command::Setup(args) => setup::run(args),
         Command::Unsplit(args) => unsplit::run(args),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -8,10 +8,12 @@ use waveport_lift::ir::{Atomic, Reg, Scope, Space, Type};
 
 use crate::apertures::{FLAT_SCRATCH_BASE, PRIVATE_BASE, SHARED_BASE};
 use crate::machine::Machine;
+use crate::observed_access::{ScalarLoad, clear_results};
 use crate::registers::{BLOCK, Block, Registers, Row, Rows, Slot, lanes_of};
 use crate::scratch::Scratch;
+use crate::shadow::Shadow;
 use crate::window::Window;
-use crate::{Event, FIRST_ADDRESS, FaultKind, LaneAccess, Location, Operation, WaveId, atomic};
+use crate::{FIRST_ADDRESS, FaultKind, Location, WaveId, atomic};
 
 /// Hardware drops a store beyond LDS. Triton relies on that: it gives the first of these addresses to lanes that must
 /// not store, and the instruction's offset takes them further. The strict check lets only these pass.
@@ -64,6 +66,7 @@ pub enum Transfer {
         ty: Type,
         out: Rows,
         operands: [Rows; 2],
+        has_result: bool,
     },
 }
 
@@ -71,6 +74,7 @@ pub enum Transfer {
 pub struct Spaces<'a, 'b> {
     pub machine: &'a mut Machine<'b>,
     pub wave: &'a WaveId,
+    pub shadow: &'a mut Option<Box<Shadow>>,
     pub lds: &'a mut [u8],
     pub scratch: &'a mut Scratch,
     /// Set by a store that other waves can see.
@@ -92,15 +96,18 @@ impl Spaces<'_, '_> {
         if let Transfer::Load { .. } = transfer {
             at.order_load();
         }
+        if let Some(shadow) = self.shadow {
+            clear_results(shadow, transfer, at.bytes, registers.layout.blocks);
+        }
         for block in 0..registers.layout.blocks as usize {
             let mask = (registers[at.mask] >> (BLOCK * block)) as u32;
             if mask == 0 {
                 continue;
             }
             let (low, high) = (*registers.block(at.rows.low, block), *registers.block(at.rows.high, block));
-            let lanes = Lanes { space: at.space, block, mask, low, high, has_flat_scratch };
+            let mut lanes = Lanes { space: at.space, block, mask, low, high, has_flat_scratch };
             if self.machine.observer().is_some_and(|observer| observer.wants_accesses()) {
-                self.tell(&lanes, at, transfer);
+                lanes.mask = self.show(registers, &lanes, at, transfer);
             }
             if at.space == Space::Flat && !registers.layout.processor.has_architected_scratch() {
                 lanes.require_flat_scratch(registers)?;
@@ -111,23 +118,6 @@ impl Spaces<'_, '_> {
             }
         }
         Ok(())
-    }
-
-    #[inline(never)]
-    fn tell(&mut self, lanes: &Lanes, at: &Addresses, transfer: &Transfer) {
-        let Some(observer) = self.machine.observer() else { return };
-        let operation = match *transfer {
-            Transfer::Load { .. } => Operation::Load,
-            Transfer::Store { .. } => Operation::Store,
-            Transfer::Atomic { op, .. } => Operation::Atomic(op),
-        };
-        for lane in lanes_of(lanes.mask.into()) {
-            let (location, lane) = (lanes.locate(lane), Some(BLOCK * lanes.block + lane));
-            observer.event(
-                *self.wave,
-                Event::Access(LaneAccess { operation, lane, location, bytes: at.bytes, scope: at.scope }),
-            );
-        }
     }
 
     #[inline(never)]
@@ -155,7 +145,7 @@ impl Spaces<'_, '_> {
         match transfer {
             Transfer::Load { out } => sized!(load, *out),
             Transfer::Store { dwords } => sized!(store, dwords),
-            &Transfer::Atomic { op, ty, out, operands } => self.atomic(registers, lanes, op, ty, out, operands),
+            &Transfer::Atomic { op, ty, out, operands, .. } => self.atomic(registers, lanes, op, ty, out, operands),
         }
     }
 
@@ -257,7 +247,7 @@ impl Spaces<'_, '_> {
 
     /// A window that holds the bytes, and their address in it.
     #[inline(always)]
-    fn locate(&mut self, location: Location, bytes: usize, is_write: bool) -> Result<(Window<'_>, u64), FaultKind> {
+    pub fn locate(&mut self, location: Location, bytes: usize, is_write: bool) -> Result<(Window<'_>, u64), FaultKind> {
         *self.has_shared |= is_write && !matches!(location, Location::Scratch { .. });
         Ok(match location {
             Location::Global(address) if is_write => (self.machine.writable_window(address, bytes)?, address),
@@ -321,20 +311,8 @@ impl Lanes {
 }
 
 /// Loads at most 64 bytes into consecutive slots.
-pub fn load_scalars(
-    machine: &mut Machine<'_>,
-    wave: WaveId,
-    registers: &mut Registers,
-    out: Slot,
-    address: u64,
-    size: usize,
-    scope: Scope,
-) -> Result<(), FaultKind> {
-    let address = address & !(size.clamp(1, 4) as u64 - 1);
-    if let Some(observer) = machine.observer().filter(|observer| observer.wants_accesses()) {
-        let (operation, location) = (Operation::Load, Location::Global(address));
-        observer.event(wave, Event::Access(LaneAccess { operation, lane: None, location, bytes: size, scope }));
-    }
+pub fn load_scalars(machine: &mut Machine<'_>, registers: &mut Registers, load: &ScalarLoad) -> Result<(), FaultKind> {
+    let (out, address, size) = (load.out, load.address(registers), load.bytes);
     let mut padded = [0; 64];
     let is_probes = machine.probe().is_some() && address < FIRST_ADDRESS;
     match (!is_probes).then(|| machine.window(address, size)) {

@@ -1,6 +1,6 @@
 //! Executes the operations that move dwords between lanes: permutes, swizzles and DPP.
 
-use crate::registers::{BLOCK, MAX_BLOCKS, Registers, Row, Slot, lanes_of};
+use crate::registers::{BLOCK, Block, MAX_BLOCKS, Registers, Row, Slot, lanes_of};
 
 const MAX_LANES: usize = MAX_BLOCKS * BLOCK;
 
@@ -34,8 +34,20 @@ pub struct Permute {
 
 impl Permute {
     pub fn run(&self, registers: &mut Registers) {
-        let (mask, values) = (registers[self.mask], registers.row(self.value));
-        let (lanes, mut result) = (registers.layout.lanes() as usize, registers.row(self.fallback));
+        let result = self.apply(registers, registers.row(self.value), registers.row(self.fallback));
+        for (block, values) in result.into_iter().enumerate().take(registers.layout.blocks as usize) {
+            *registers.block_mut(self.out, block) = values;
+        }
+    }
+
+    /// Moves `values` as the step moves its own, into `result`.
+    pub fn apply(
+        &self,
+        registers: &Registers,
+        values: [Block; MAX_BLOCKS],
+        mut result: [Block; MAX_BLOCKS],
+    ) -> [Block; MAX_BLOCKS] {
+        let (mask, lanes) = (registers[self.mask], registers.layout.lanes() as usize);
         let mut gather = |lane: usize, source: usize| {
             if source < MAX_LANES && mask >> source & 1 != 0 {
                 result.as_flattened_mut()[lane] = values.as_flattened()[source];
@@ -52,8 +64,6 @@ impl Permute {
                 lanes_of(mask).for_each(|lane| gather(targets.as_flattened()[lane] as usize % lanes, lane));
             }
         }
-        for (block, values) in result.into_iter().enumerate().take(lanes / BLOCK) {
-            *registers.block_mut(self.out, block) = values;
-        }
+        result
     }
 }

@@ -18,6 +18,8 @@ pub struct Place {
     pub section: String,
     /// From the start of the section.
     pub offset: u64,
+    /// In the code object.
+    pub address: u64,
     pub instruction: String,
     pub workgroup: [u32; 3],
     pub wave: u32,

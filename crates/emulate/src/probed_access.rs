@@ -68,7 +68,7 @@ impl Spaces<'_, '_> {
                     }
                     self.machine.write_probed(address, &bytes[..size], false)?;
                 }
-                Transfer::Atomic { op, ty, out, operands: [a, b] } => {
+                Transfer::Atomic { op, ty, out, operands: [a, b], .. } => {
                     let size = ty.bits() as usize / 8;
                     self.machine.read_probed(address, &mut bytes[..size])?;
                     let old = little_endian(&bytes[..size]);

@@ -90,6 +90,11 @@ impl Running {
         &self.code.kernel
     }
 
+    /// Where its code object is loaded.
+    pub fn code_base(&self) -> u64 {
+        self.code.module.base
+    }
+
     /// In bytes for each workgroup, static and dynamic together.
     pub fn lds_size(&self) -> u32 {
         self.grid.dispatch.lds_size

@@ -199,6 +199,11 @@ impl Registers {
         registers
     }
 
+    /// Registers of the same size, which hold zeros.
+    pub fn zeroed(&self) -> Self {
+        Self { layout: self.layout, slots: vec![0; self.slots.len()], blocks: vec![Aligned::ZERO; self.blocks.len()] }
+    }
+
     /// Makes room for temporaries below these positions.
     #[inline]
     pub fn reserve(&mut self, slots: Slot, rows: Row) {

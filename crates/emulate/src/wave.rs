@@ -10,13 +10,15 @@ use crate::barrier::{Barrier, Ticket};
 use crate::compiled::{self, Outcome};
 use crate::errata::LastProduct;
 use crate::machine::Machine;
+use crate::observed_access::ScalarLoad;
 use crate::program::{Edge, Exit, Point, Prepared, Program, Step};
 use crate::registers::{Home, RegisterFile, Registers, Slot};
 use crate::scratch::Scratch;
+use crate::shadow::Shadow;
 use crate::simd::vectorised;
 use crate::turn::Accesses;
 use crate::waits::{Target, WHOLE, Waits};
-use crate::{Event, FaultKind, WaveId, float, inputs};
+use crate::{Event, FaultKind, Use, WaveId, float, inputs};
 
 const CYCLES_PER_SLEEP: u64 = 64;
 const CYCLES_PER_TICK: u64 = 16;
@@ -53,6 +55,8 @@ pub struct Wave {
     pub waits: Waits,
     /// Those since it last gave way, if it keeps in step.
     pub accesses: Accesses,
+    /// It has none until an observer marks what it loads.
+    shadow: Option<Box<Shadow>>,
     scratch: Scratch,
     last_product: LastProduct,
     /// Whether the current instruction has stored to memory that other waves can see.
@@ -64,7 +68,7 @@ impl Wave {
     /// It runs once it has been [started](Self::start).
     pub fn new(layout: RegisterFile, machine: &mut Machine<'_>) -> Self {
         Self {
-            id: WaveId { workgroup: [0; 3], index: 0, number: 0 },
+            id: WaveId { workgroup: [0; 3], index: 0, count: 0, number: 0 },
             block: [0; 3],
             turns: 0,
             point: Point::ENTRY,
@@ -73,6 +77,7 @@ impl Wave {
             registers: Registers::new(layout, machine.garbage),
             waits: Waits::new(),
             accesses: Accesses::default(),
+            shadow: None,
             scratch: Scratch::new(machine.dispatch.scratch_size),
             last_product: LastProduct::default(),
             has_shared: false,
@@ -190,7 +195,8 @@ impl Wave {
                     program.note_branch(self.point, false);
                     otherwise
                 }
-                Exit::Indirect { target, indexing } => {
+                Exit::Indirect { target, indexing, is_call } => {
+                    self.tell(machine, if is_call { Event::Call } else { Event::Jump });
                     program.indirect_edge(machine.module, machine.memory, self.registers[target], indexing)
                 }
                 Exit::Trap => return Err(FaultKind::Trap),
@@ -225,8 +231,12 @@ impl Wave {
             }
         }
         self.registers.reserve(prepared.extent.0, prepared.extent.1);
-        for step in &prepared.steps {
-            self.step(step, shared, machine)?;
+        if machine.watcher.is_none() {
+            for step in &prepared.steps {
+                self.step(step, shared, machine)?;
+            }
+        } else {
+            self.run_watched(prepared, shared, machine)?;
         }
         if !prepared.counters.is_empty() {
             let exec = self.registers.exec();
@@ -242,10 +252,39 @@ impl Wave {
         Ok(())
     }
 
-    /// For compiled code.
+    #[inline(never)]
+    fn run_watched(
+        &mut self,
+        prepared: &Prepared,
+        shared: &mut Shared,
+        machine: &mut Machine<'_>,
+    ) -> Result<(), FaultKind> {
+        self.shadow.iter_mut().for_each(|shadow| shadow.reserve(prepared.extent));
+        for step in &prepared.steps {
+            self.shadow.iter_mut().for_each(|shadow| shadow.step(step, &self.registers, machine.matrices));
+            self.run_step(step, shared, machine)?;
+        }
+        let Some(shadow) = &mut self.shadow else { return Ok(()) };
+        let decider = match prepared.exit {
+            Exit::Branch { condition: slot, .. } | Exit::Indirect { target: slot, .. } => Some((slot, None)),
+            _ => None,
+        };
+        let halves = [(Slot::EXEC, Some(0)), (Slot::EXEC_HIGH, Some(32))];
+        for (slot, first_lane) in halves.into_iter().take(self.registers.layout.blocks as usize).chain(decider) {
+            if let (origin @ 1.., Some(observer)) = (shadow.origin(Home::Slot(slot)), machine.observer()) {
+                let lane = first_lane.map(|first| first + shadow.slot(slot).trailing_zeros() as usize);
+                observer.event(self.id, Event::Unwritten { used_as: Use::Branch, lane, origin });
+                // The branch that follows a change of EXEC tests the same bits.
+                [slot, Slot::SCC].into_iter().for_each(|slot| shadow.clear(Home::Slot(slot)));
+            }
+        }
+        Ok(())
+    }
+
+    /// For the callers that are not worth a copy of the whole interpreter.
     #[inline(never)]
     pub fn run_step(&mut self, step: &Step, shared: &mut Shared, machine: &mut Machine<'_>) -> Result<(), FaultKind> {
-        self.step(step, shared, machine)
+        vectorised!(self.step(step, shared, machine))
     }
 
     #[inline(always)]
@@ -297,15 +336,24 @@ impl Wave {
                 let out = self.indexed(base, offset, true)?;
                 self.copy(out, from, mask);
             }
-            Step::LoadScalars { mask, .. } if registers[mask] == 0 => {}
-            Step::LoadScalars { out, address, bytes, scope, .. } => {
-                access::load_scalars(machine, self.id, registers, out, registers[address], bytes, scope)?;
+            Step::LoadScalars { out, mask, address, bytes, scope } => {
+                let load = ScalarLoad { out, address, bytes, scope };
+                let is_shown = machine.observer().is_some_and(|observer| observer.wants_accesses());
+                if registers[mask] != 0 && (!is_shown || load.show(machine, self.id, registers, &mut self.shadow)) {
+                    access::load_scalars(machine, registers, &load)?;
+                } else {
+                    for slot in (out.0..).take(bytes.div_ceil(4)).map(Slot) {
+                        registers[slot] = 0;
+                        self.shadow.iter_mut().for_each(|shadow| shadow.clear(Home::Slot(slot)));
+                    }
+                }
             }
             Step::Transfer(ref addresses, ref transfer) => {
                 let (scratch, has_shared) = (&mut self.scratch, &mut self.has_shared);
                 Spaces {
                     machine,
                     wave: &self.id,
+                    shadow: &mut self.shadow,
                     lds: &mut shared.lds,
                     scratch,
                     has_shared,
@@ -377,6 +425,7 @@ impl Wave {
 
     fn copy(&mut self, out: Home, from: Home, mask: Slot) {
         let registers = &mut self.registers;
+        self.shadow.iter_mut().for_each(|shadow| shadow.copy(out, from, registers[mask]));
         match (out, from) {
             (Home::Slot(out), Home::Slot(from)) => registers[out] = registers[from],
             (Home::Slot(out), Home::Row(from)) => registers[out] = registers.block(from, 0)[0].into(),

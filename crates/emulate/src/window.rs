@@ -84,6 +84,19 @@ impl<'a> Window<'a> {
         unsafe { store::<BYTES>(self.at(address, BYTES, true), dwords) }
     }
 
+    /// For at most 16 bytes.
+    #[inline]
+    pub fn load_any(self, address: u64, bytes: usize) -> [u32; 4] {
+        match bytes {
+            1 => self.load::<1>(address),
+            2 => self.load::<2>(address),
+            4 => self.load::<4>(address),
+            8 => self.load::<8>(address),
+            12 => self.load::<12>(address),
+            _ => self.load::<16>(address),
+        }
+    }
+
     /// Copies any number of bytes.
     #[inline(always)]
     pub fn read(self, address: u64, bytes: &mut [u8]) {

@@ -42,7 +42,7 @@ impl Workgroup {
         waves.resize_with(count as usize, || Wave::new(layout, machine));
         for (index, wave) in (0..count).zip(waves) {
             let number = position.wrapping_mul(count.into()).wrapping_add(index.into());
-            wave.start(WaveId { workgroup: shared.id, index, number }, block, machine);
+            wave.start(WaveId { workgroup: shared.id, index, count, number }, block, machine);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Tests that an observer sees a launch's accesses, fences and barriers, in their order.
 
-use waveport_emulate::{Device, Event, LaneAccess, Launch, Location, Observer, Operation, WaveId};
+use waveport_emulate::{Answer, Device, Event, LaneAccess, Launch, Location, Observer, Operation, WaveId};
 use waveport_lift::ir::{Atomic, Fence, Scope};
 use waveport_object::CodeObject;
 use waveport_target::Processor;
@@ -9,7 +9,13 @@ use waveport_testkit::compile_c;
 #[derive(Default)]
 struct Record {
     instructions: u64,
-    events: Vec<(WaveId, Event)>,
+    events: Vec<(WaveId, Seen)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Seen {
+    Access(Operation, Option<usize>, Location, usize, Scope),
+    Other(Event),
 }
 
 impl Observer for Record {
@@ -18,7 +24,12 @@ impl Observer for Record {
     }
 
     fn event(&mut self, wave: WaveId, event: Event) {
-        self.events.push((wave, event));
+        self.events.push((wave, Seen::Other(event)));
+    }
+
+    fn access(&mut self, wave: WaveId, it: &LaneAccess) -> Answer {
+        self.events.push((wave, Seen::Access(it.operation, it.lane, it.location, it.bytes, it.scope)));
+        Answer::default()
     }
 }
 
@@ -39,30 +50,32 @@ fn an_observer_sees_each_access_fence_and_barrier_with_its_scope() {
     let stats = device.observe(&module, object.find_kernel("k").unwrap(), &launch, &mut record).unwrap();
     assert_eq!(record.instructions, stats.instructions);
 
-    let position = |index: u32, wanted: Event| {
+    let position = |index: u32, wanted: Seen| {
         let found = record.events.iter().rposition(|&(wave, event)| wave.index == index && event == wanted);
         found.unwrap_or_else(|| panic!("wave {index} has no {wanted:?}"))
     };
     for item in 0..64_u64 {
         let (wave, lane) = (item as u32 / 32, item as usize % 32);
-        let access = |operation, location, scope| {
-            Event::Access(LaneAccess { operation, lane: Some(lane), location, bytes: 4, scope })
-        };
+        let access = |operation, location, scope| Seen::Access(operation, Some(lane), location, 4, scope);
         let events = [
             access(Operation::Load, Location::Global(buffer + 4 * item), Scope::Workgroup),
             access(Operation::Store, Location::Lds(4 * item), Scope::Workgroup),
-            Event::BarrierSignal,
-            Event::BarrierPassed,
+            Seen::Other(Event::BarrierSignal),
+            Seen::Other(Event::BarrierPassed),
             access(Operation::Load, Location::Lds(4 * (63 - item)), Scope::Workgroup),
-            access(Operation::Atomic(Atomic::Add), Location::Global(buffer + 256 + 4 * item), Scope::Device),
-            Event::Fence(Fence::Invalidate, Scope::Device),
-            Event::End,
+            access(
+                Operation::Atomic { op: Atomic::Add, has_result: false },
+                Location::Global(buffer + 256 + 4 * item),
+                Scope::Device,
+            ),
+            Seen::Other(Event::Fence(Fence::Invalidate, Scope::Device)),
+            Seen::Other(Event::End),
         ];
         assert!(events.map(|event| position(wave, event)).is_sorted(), "work-item {item}");
-        assert!(position(1 - wave, Event::BarrierSignal) < position(wave, Event::BarrierPassed));
+        assert!(
+            position(1 - wave, Seen::Other(Event::BarrierSignal)) < position(wave, Seen::Other(Event::BarrierPassed))
+        );
     }
-    let is_scratch = |(_, event): &&(WaveId, Event)| {
-        matches!(event, Event::Access(LaneAccess { location: Location::Scratch { .. }, .. }))
-    };
+    let is_scratch = |(_, event): &&(WaveId, Seen)| matches!(event, Seen::Access(_, _, Location::Scratch { .. }, ..));
     assert_eq!(record.events.iter().filter(is_scratch).count(), 64);
 }

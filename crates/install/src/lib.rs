@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod checked_run;
 pub mod doctor;
 pub mod launcher;
 pub mod libraries;

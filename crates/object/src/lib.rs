@@ -32,7 +32,7 @@ pub use kernel::{Arg, Kernel};
 pub use label::retag;
 pub use limits::NameBudget;
 pub use metadata::{KERNELS_KEY, metadata_note, read_metadata};
-pub use names::{LookupError, short_name};
+pub use names::{LookupError, demangled, short_name};
 pub use refusal::{Location, Refusal};
 pub use symbols::{Binding, Relocation, RelocationKind, Symbol, SymbolKind, Visibility};
 

@@ -65,6 +65,11 @@ fn parse(symbol: &str) -> Option<cpp_demangle::Symbol<&str>> {
     symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())?
 }
 
+/// The C++ name with its parameter list, or else the symbol itself.
+pub fn demangled(symbol: &str) -> String {
+    parse(symbol).and_then(|parsed| print(&parsed, DemangleOptions::new())).unwrap_or_else(|| symbol.to_owned())
+}
+
 /// A kernel's name as messages show it. A long symbol is demangled and loses its parameters and template arguments,
 /// and then, if need be, its middle. Control characters are escaped.
 pub fn short_name(symbol: &str) -> String {

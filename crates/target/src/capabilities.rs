@@ -139,6 +139,8 @@ capabilities! {
     restricts_scalar_offsets: Rdna4..=Gfx125;
     /// Whether the registers in a scratch address may hold negative numbers.
     has_signed_scratch_bases: Rdna4..=Gfx125;
+    /// Whether a release for the whole device has to write the L2 cache back, since the device has several.
+    releases_by_writing_back: Cdna3..=Cdna4;
     /// Whether that scope is one field, for loads, stores, atomics and scalar loads alike.
     has_scope_field: Rdna4..=Gfx125;
     /// Whether atomics of the device's scope work on fine-grained and remote memory. Elsewhere only an integer addition,

@@ -53,7 +53,7 @@ fn two_builds_of_ordinary_kernels_are_the_same() {
     assert!(
         reports
             .iter()
-            .all(|report| report.stats.iter().all(|stats| stats.instructions > stats.memory && stats.memory > 0))
+            .all(|report| report.stats.iter().all(|stats| stats.instructions > stats.memory() && stats.memory() > 0))
     );
 }
 

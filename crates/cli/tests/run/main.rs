@@ -2,6 +2,7 @@
 
 mod adapters;
 mod aot;
+mod bugs;
 mod cache;
 mod check;
 mod comgr;

@@ -186,6 +186,13 @@ impl Program {
             Err(DecodeError::Invalid { word }) => format!(".long {word:#010x}"),
             Err(DecodeError::Truncated) => "part of an instruction".into(),
         };
-        Some(Place { section: section.name.clone(), offset: address - section.address, instruction, workgroup, wave })
+        Some(Place {
+            section: section.name.clone(),
+            offset: address - section.address,
+            address,
+            instruction,
+            workgroup,
+            wave,
+        })
     }
 }

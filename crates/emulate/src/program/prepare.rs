@@ -22,7 +22,8 @@ pub fn prepare(
     jump: impl FnOnce(u64) -> Edge,
 ) -> Result<Prepared, FaultKind> {
     let live = hazards::live_ops(lifted);
-    let mut builder = Builder { places: Places::new(layout), layout, base };
+    let writes_registers = lifted.ops.iter().any(|op| matches!(op.kind, Kind::Write(_)));
+    let mut builder = Builder { places: Places::new(layout), layout, base, writes_registers };
     for (op, &is_live) in lifted.ops.iter().zip(&live) {
         let place = if is_live { builder.add(op)? } else { Place::Nowhere };
         builder.places.define(op.ty, place);
@@ -34,7 +35,9 @@ pub fn prepare(
         Flow::Branch { condition, target } => {
             Exit::Branch { condition: places.scalar(condition)?, taken: jump(target), otherwise: next }
         }
-        Flow::Indirect { target, .. } => Exit::Indirect { target: places.scalar(target)?, indexing: lifted.indexing },
+        Flow::Indirect { target, is_call } => {
+            Exit::Indirect { target: places.scalar(target)?, indexing: lifted.indexing, is_call }
+        }
         Flow::End => Exit::End,
         Flow::Trap => Exit::Trap,
     };
@@ -56,6 +59,7 @@ struct Builder {
     places: Places,
     layout: RegisterFile,
     base: u64,
+    writes_registers: bool,
 }
 
 impl Builder {
@@ -153,7 +157,12 @@ impl Builder {
             (Kind::Atomic(atomic, access), &[mask, address, a, ref b @ ..]) => {
                 let b = b.first().map_or(Ok(Rows::narrow(Row::ZERO)), |&b| places.lanes(b))?;
                 let (operands, out) = ([places.lanes(a)?, b], places.new_lanes(op.ty));
-                self.transfer(access, mask, address, Transfer::Atomic { op: atomic, ty: op.ty, out, operands })?;
+                self.transfer(
+                    access,
+                    mask,
+                    address,
+                    Transfer::Atomic { op: atomic, ty: op.ty, out, operands, has_result: self.writes_registers },
+                )?;
                 Place::Lanes(out)
             }
             (Kind::Wait(counter, remaining), _) => self.effect(Step::Wait(counter, remaining)),

@@ -132,7 +132,7 @@ pub enum Edge {
 pub enum Exit {
     Always(Edge),
     Branch { condition: Slot, taken: Edge, otherwise: Edge },
-    Indirect { target: Slot, indexing: Indexing },
+    Indirect { target: Slot, indexing: Indexing, is_call: bool },
     End,
     Trap,
 }

@@ -19,6 +19,14 @@ use crate::launches;
 use crate::memory::Memory;
 use crate::stop::Stop;
 
+/// HIP's own kernels have this prefix. ROCr's have no name, and get one with the other.
+const RUNTIME_PREFIXES: [&str; 2] = ["__amd_rocclr_", "ROCr kernel at "];
+
+/// Whether it is one of the kernels that fill and copy memory for the runtimes.
+pub fn is_runtimes(kernel: &str) -> bool {
+    RUNTIME_PREFIXES.iter().any(|prefix| kernel.starts_with(prefix))
+}
+
 struct Loaded {
     module: Arc<Module>,
     /// By the descriptor's address in the object.
@@ -49,10 +57,10 @@ impl Code {
         let descriptor = Descriptor::from_bytes(image[offset as usize..].first_chunk().ok_or_else(stray)?);
         let read = || read_object(target, base, image).unwrap_or_else(|| bare(target, base, image));
         let loaded = self.objects.entry(base).or_insert_with(read);
-        if let Some(name) = loaded.names.get(&offset) {
-            launches::note(name);
+        if loaded.names.get(&offset).is_some_and(|name| !is_runtimes(name)) {
+            launches::note();
         }
-        let name = loaded.names.get(&offset).cloned().unwrap_or_else(|| format!("ROCr kernel at {address:#x}"));
+        let name = loaded.names.get(&offset).cloned().unwrap_or_else(|| format!("{}{address:#x}", RUNTIME_PREFIXES[1]));
         let kernel = Kernel::from_descriptor(name, offset, descriptor, target.processor);
         let kernel = Arc::new(ResidentKernel::new(loaded.module.clone(), kernel)?);
         self.kernels.insert(address, kernel.clone());

@@ -13,13 +13,14 @@ use waveport_emulate::Progress;
 
 use crate::allocations::Allocations;
 use crate::buffer::{Pool, sparse_file};
+use crate::checking::Checking;
 use crate::code::Code;
 use crate::events::Events;
 use crate::managed::Managed;
 use crate::memory::Memory;
 use crate::queue::Queue;
 use crate::stop::{self, Stop};
-use crate::{model, profile};
+use crate::{loaded_files, model, profile};
 
 /// Ringing a doorbell is a plain store, so an idle GPU polls, less and less often.
 const PAUSES: std::ops::RangeInclusive<Duration> = Duration::from_micros(20)..=Duration::from_millis(2);
@@ -43,6 +44,7 @@ pub struct Gpu {
     pub memory: Memory,
     pub allocations: Allocations,
     pub code: Code,
+    pub checking: Option<Checking>,
     pub queues: BTreeMap<u32, Queue>,
 }
 
@@ -73,8 +75,15 @@ impl Driver {
     fn new() -> io::Result<Self> {
         let render_node = sparse_file()?;
         let allocations = Allocations::new(Pool::new(render_node.try_clone()?));
-        let gpu = Gpu { memory: Memory::new(), allocations, code: Code::default(), queues: BTreeMap::new() };
+        let gpu = Gpu {
+            memory: Memory::new(),
+            allocations,
+            code: Code::default(),
+            checking: Checking::from_environment(),
+            queues: BTreeMap::new(),
+        };
         profile::start();
+        loaded_files::find_list();
         start_thread()?;
         Ok(Self {
             node: sparse_file()?,
@@ -110,15 +119,28 @@ impl Driver {
         while self.waiting.load(Ordering::Relaxed) != 0 {
             thread::yield_now();
         }
-        let Gpu { memory, code, queues, .. } = &mut *self.gpu();
+        let Gpu { memory, code, checking, queues, .. } = &mut *self.gpu();
         let mut is_busy = false;
         for queue in queues.values_mut() {
-            is_busy |= queue.advance(memory, code, &self.events)?;
+            is_busy |= queue.advance(memory, code, &self.events, checking.as_ref())?;
         }
-        let outcomes = memory.device.advance(queues.values_mut().filter_map(Queue::running));
-        let running = queues.values_mut().filter_map(|queue| queue.running().is_some().then_some(queue));
-        for (queue, outcome) in running.zip(outcomes) {
-            let progress = outcome?;
+        let outcomes = match checking {
+            None => memory.device.advance(queues.values_mut().filter_map(Queue::running)),
+            Some(checking) => {
+                queues.values_mut().try_for_each(|queue| queue.show_write_index(memory, checking))?;
+                let outcomes = Vec::from_iter(
+                    queues
+                        .iter_mut()
+                        .filter_map(|(&id, queue)| queue.advance_checked(id, &mut memory.device, checking)),
+                );
+                queues.values_mut().try_for_each(|queue| queue.show_write_index(memory, checking))?;
+                outcomes
+            }
+        };
+        let running = queues.iter_mut().filter_map(|(&id, queue)| Some((id, queue.running()?.code_base(), queue)));
+        for ((id, code_base, queue), outcome) in running.zip(outcomes) {
+            let progress = outcome.map_err(|fault| Stop::faulted(&fault, code_base))?;
+            checking.iter_mut().filter(|_| progress == Progress::Finished).for_each(|checking| checking.finish(id));
             queue.conclude(memory, &self.events, progress)?;
             is_busy |= progress != Progress::Waiting;
         }

@@ -19,9 +19,6 @@ use crate::stop;
 const VARIABLE: &str = "WAVEPORT_VIRTUAL_RUN";
 const WARNING: &str = "warning: the program launched no kernel on the virtual GPU\n";
 
-/// HIP's own kernels, which fill and copy memory, have this prefix.
-const RUNTIME_PREFIX: &str = "__amd_rocclr_";
-
 struct Run {
     first_process: u32,
     file: c_int,
@@ -63,9 +60,9 @@ impl Run {
     }
 }
 
-/// For a kernel's first launch.
-pub fn note(kernel: &str) {
-    if let Some(run) = RUN.get().filter(|_| !kernel.starts_with(RUNTIME_PREFIX)) {
+/// For the first launch of one of the program's own kernels.
+pub fn note() {
+    if let Some(run) = RUN.get() {
         // It fails when the first process is gone, and then nobody would warn.
         let _ = run.mark();
     }

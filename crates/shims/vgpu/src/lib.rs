@@ -6,6 +6,8 @@
 
 mod allocations;
 mod buffer;
+mod buffer_notes;
+mod checking;
 mod clock;
 mod code;
 mod counter;
@@ -16,6 +18,7 @@ mod events;
 mod interpose;
 mod ioctl;
 mod launches;
+mod loaded_files;
 mod managed;
 mod memory;
 mod model;

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-use waveport_emulate::{Packet, Progress, Running};
+use waveport_emulate::{Device, Fault, Packet, Progress, Running};
 use waveport_target::TargetId;
 
+use crate::checking::{Checking, QueueOrder};
 use crate::code::Code;
 use crate::events::Events;
 use crate::memory::Memory;
@@ -43,6 +44,7 @@ pub struct Queue {
     write_index: u64,
     /// The first packet's dispatch.
     running: Option<(Running, Taken)>,
+    order: QueueOrder,
 }
 
 /// A packet that the queue works on.
@@ -57,12 +59,26 @@ struct Taken {
 impl Queue {
     pub fn new(target: TargetId, ring: u64, ring_bytes: u32, read_index: u64, write_index: u64) -> Option<Self> {
         let slots = u64::from(ring_bytes) / PACKET_BYTES;
-        (slots != 0).then_some(Self { target, ring, slots, read_index, write_index, running: None })
+        (slots != 0).then_some(Self {
+            target,
+            ring,
+            slots,
+            read_index,
+            write_index,
+            running: None,
+            order: QueueOrder::default(),
+        })
     }
 
     /// Works on the first packet, and tells whether it got further. A dispatch is only started. A packet may start
     /// before its doorbell rings.
-    pub fn advance(&mut self, memory: &Memory, code: &mut Code, events: &Events) -> Result<bool, Stop> {
+    pub fn advance(
+        &mut self,
+        memory: &Memory,
+        code: &mut Code,
+        events: &Events,
+        checking: Option<&Checking>,
+    ) -> Result<bool, Stop> {
         if self.running.is_some() {
             return Ok(false);
         }
@@ -97,6 +113,8 @@ impl Queue {
             }
         };
         if progress == Progress::Finished {
+            let has_waited = kind != VENDOR && words[1..6] != [0; 5] || format == BARRIER_VALUE && words[1] != 0;
+            checking.filter(|_| has_waited).into_iter().for_each(|checking| checking.pass_barrier(&mut self.order));
             self.retire(memory, events, taken)?;
         }
         Ok(progress != Progress::Waiting)
@@ -104,6 +122,25 @@ impl Queue {
 
     pub fn running(&mut self) -> Option<&mut Running> {
         self.running.as_mut().map(|(running, _)| running)
+    }
+
+    pub fn show_write_index(&mut self, memory: &Memory, checking: &mut Checking) -> Result<(), Stop> {
+        checking.see_write_index(&mut self.order, memory.word(self.write_index)?.load(Acquire));
+        Ok(())
+    }
+
+    /// Gives the running dispatch, if there is one, a share of time under the checker. `id` is this queue's.
+    pub fn advance_checked(
+        &mut self,
+        id: u32,
+        device: &mut Device,
+        checking: &mut Checking,
+    ) -> Option<Result<Progress, Fault>> {
+        let (running, taken) = self.running.as_mut()?;
+        Some(match checking.holds(id, running) {
+            true => Ok(Progress::Waiting),
+            false => checking.advance(device, (id, &mut self.order), taken.index, self.target.processor, running),
+        })
     }
 
     /// Follows a share of time for the running dispatch.

@@ -3,7 +3,11 @@
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 
-use waveport_emulate::Fault;
+use waveport_check::frames_in_code_object;
+use waveport_emulate::{Fault, Place};
+use waveport_process::messages::printable;
+
+use crate::loaded_files;
 
 const FAILED: i32 = 1;
 const REFUSED: i32 = 3;
@@ -21,6 +25,19 @@ impl Stop {
     /// For a valid request that the virtual GPU cannot serve faithfully.
     pub fn refused(message: impl Display) -> Self {
         Self { message: message.to_string(), status: REFUSED }
+    }
+
+    /// It also names the source line, if the code object that is loaded at `code_base` has line tables.
+    pub fn faulted(fault: &Fault, code_base: u64) -> Self {
+        let frames = |place: &Place| Some(frames_in_code_object(&loaded_files::read(code_base)?, place.address));
+        let mut stop = Self::from(fault.clone());
+        for (depth, frame) in fault.place.as_deref().and_then(frames).into_iter().flatten().enumerate() {
+            if let (Some(position), Some(function)) = (frame.position(), &frame.function) {
+                let word = if depth == 0 { "in" } else { "from" };
+                stop.message += &format!("\n  {word} `{}` at {}", printable(function), printable(&position));
+            }
+        }
+        stop
     }
 
     /// Runs no exit handlers, since HIP's would wait for the GPU.

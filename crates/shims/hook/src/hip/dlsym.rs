@@ -2,12 +2,15 @@
 //! It wraps `hipGetProcAddress` for the same reason.
 
 use super::symbols::{Dlsym, HIP, Wrappers, is_named, library_of, real_dlsym};
-use super::{Pointer, SUCCESS, attributes, cooperative, device, functions, launches, lds, modules, occupancy};
+use super::{
+    Pointer, SUCCESS, allocations, attributes, cooperative, device, functions, launches, lds, modules, occupancy,
+};
 use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
-const ALL_WRAPPERS: [Wrappers; 8] = [
+const ALL_WRAPPERS: [Wrappers; 9] = [
+    allocations::WRAPPERS,
     attributes::WRAPPERS,
     cooperative::WRAPPERS,
     device::WRAPPERS,

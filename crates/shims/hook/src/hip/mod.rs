@@ -1,4 +1,4 @@
-//! Wraps the HIP functions that load code, launch kernels or describe the device.
+//! Wraps the HIP functions that load code, launch kernels, allocate memory or describe the device.
 
 #![expect(unsafe_code, reason = "speaks HIP's C interface")]
 
@@ -59,6 +59,7 @@ macro_rules! wrappers {
     };
 }
 
+mod allocations;
 mod attributes;
 mod cooperative;
 mod device;

@@ -106,7 +106,7 @@ struct Svm {
 /// # Safety
 /// `argument` points to the structure of the call with this number.
 pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> io::Result<()> {
-    let Gpu { memory, allocations, code, .. } = &mut *driver.gpu();
+    let Gpu { memory, allocations, code, checking, .. } = &mut *driver.gpu();
     // SAFETY: as the caller promises. A program keeps the memory that it pins while the GPU uses it.
     unsafe {
         match number {
@@ -124,7 +124,11 @@ pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> io::R
                 };
                 *handle = allocations.add(pages, *address, *flags & WRITABLE != 0);
             }
-            FREE_MEMORY_OF_GPU => code.forget(&allocations.free(memory, *argument.cast())?),
+            FREE_MEMORY_OF_GPU => {
+                let freed = allocations.free(memory, *argument.cast())?;
+                code.forget(&freed);
+                checking.iter_mut().for_each(|checking| checking.unload(&freed));
+            }
             MAP_MEMORY_TO_GPU | UNMAP_MEMORY_FROM_GPU => {
                 let call: &mut Map = &mut *argument.cast();
                 if number == MAP_MEMORY_TO_GPU {
