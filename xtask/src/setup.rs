@@ -45,6 +45,10 @@ pub fn llvm() -> Result<()> {
     install_missing(LLVM)
 }
 
+pub fn oclgrind() -> Result<()> {
+    install_missing(&[("oclgrind", &["oclgrind", "--version"])])
+}
+
 pub fn python() -> Result<()> {
     install_missing(PYTHON)
 }

@@ -79,12 +79,11 @@ impl Watching<'_> {
 
         let (role, processor) = (self.global_role(access), self.watch.launch.processor);
         if !std::mem::replace(&mut self.current.has_global_access, true) && access.lane.is_some() {
-            let unpublished = &mut self.wave().unpublished;
-            *unpublished = if access.operation == Operation::Store {
-                Some(0)
-            } else {
-                unpublished.map(|later| later.saturating_add(1))
-            };
+            let wave = self.wave();
+            let count =
+                |later: Option<u32>, is_anew| if is_anew { Some(0) } else { later.map(|it| it.saturating_add(1)) };
+            wave.unpublished = count(wave.unpublished, access.operation == Operation::Store);
+            wave.unwaited = count(wave.unwaited, role == Role::CoherentStore);
         }
         let memory = if processor.has_scope_bits() { Memory::Global } else { Memory::GlobalWithoutStoreScopes };
         let is_reported = access.unwritten.bytes == all && !self.watch.launch.is_runtimes;

@@ -96,6 +96,7 @@ impl Checker {
             queue,
             rank: None,
             by_wave: <_>::default(),
+            waits: <_>::default(),
             by_group: <_>::default(),
         });
         Watch::new(launch, self.history.launches.len() as u32 - 1)
@@ -108,7 +109,8 @@ impl Checker {
 
     pub fn finish(&mut self, watch: Watch) {
         let record = &mut self.history.launches[watch.number as usize];
-        (record.rank, record.by_wave, record.by_group) = (Some(self.ended_launches), <_>::default(), <_>::default());
+        record.rank = Some(self.ended_launches);
+        (record.by_wave, record.waits, record.by_group) = <_>::default();
         (self.running, self.ended_launches) = (self.running - 1, self.ended_launches + 1);
     }
 

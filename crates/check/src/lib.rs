@@ -31,3 +31,9 @@ pub use watch::Watch;
 
 /// The folder in which each process of a checked run keeps its findings, as JSON.
 pub const FOLDER_VARIABLE: &str = "WAVEPORT_CHECK";
+
+/// The variables that turn the checks on, for a program on a virtual GPU.
+pub fn settings(folder: &std::path::Path) -> [(&str, &std::ffi::OsStr); 2] {
+    // Streams that share a queue would seem to be ordered.
+    [(FOLDER_VARIABLE, folder.as_os_str()), ("GPU_MAX_HW_QUEUES", "24".as_ref())]
+}

@@ -35,6 +35,8 @@ pub struct LaunchRecord {
     pub rank: Option<u64>,
     /// Times at which a wave has published all its stores.
     pub by_wave: FxHashMap<Actor, Vec<u32>>,
+    /// Times at which it has waited for its stores that write through the caches, which publishes those.
+    pub waits: FxHashMap<Actor, Vec<u32>>,
     /// Times up to which a workgroup's stores are published, each with the time of that.
     pub by_group: FxHashMap<u32, Vec<(u32, u32)>>,
 }
@@ -110,7 +112,7 @@ impl History {
             return None;
         }
         let published = match earlier.role() {
-            Role::Store if launch.rank.is_none() => launch.publication(earlier),
+            Role::Store | Role::CoherentStore if launch.rank.is_none() => launch.publication(earlier),
             _ => earlier.time,
         };
         match () {
@@ -124,14 +126,15 @@ impl History {
 
 impl LaunchRecord {
     fn publication(&self, store: Record) -> u32 {
-        let own = self
-            .by_wave
-            .get(&store.actor)
-            .and_then(|times| times.get(times.partition_point(|&time| time < store.time)));
+        let next = |all: &FxHashMap<Actor, Vec<u32>>| {
+            let times = all.get(&store.actor)?;
+            times.get(times.partition_point(|&time| time < store.time)).copied()
+        };
+        let waited = next(&self.waits).filter(|_| store.role() == Role::CoherentStore);
         let shared = self
             .by_group
             .get(&store.actor.group())
             .and_then(|it| it.get(it.partition_point(|&(until, _)| until < store.time)));
-        own.copied().into_iter().chain(shared.map(|&(_, time)| time)).min().unwrap_or(u32::MAX)
+        next(&self.by_wave).into_iter().chain(waited).chain(shared.map(|&(_, time)| time)).min().unwrap_or(u32::MAX)
     }
 }

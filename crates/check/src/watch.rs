@@ -28,6 +28,8 @@ pub struct Wave {
     has_jumped: bool,
     /// The accesses to global memory since its last store, while that is not published.
     pub unpublished: Option<u32>,
+    /// The same since its last store that writes through the caches, until it waits for that.
+    pub unwaited: Option<u32>,
     pub has_published: bool,
     /// For each lane, whether each byte of its scratch has been written.
     pub scratch: Vec<Vec<bool>>,
@@ -191,15 +193,18 @@ impl<'a> Watching<'a> {
 
     fn wait(&mut self, counter: Counter, remaining: u32) {
         let processor = self.watch.launch.processor;
-        let is_done = match counter {
-            Counter::Store => remaining == 0,
-            Counter::Load => {
-                !processor.has_store_counter() && self.wave().unpublished.is_some_and(|later| later >= remaining)
-            }
+        let is_done = |later: Option<u32>| match counter {
+            Counter::Store => remaining == 0 && later.is_some(),
+            Counter::Load => !processor.has_store_counter() && later.is_some_and(|later| later >= remaining),
             Counter::Lds | Counter::Scalar => false,
         };
-        if is_done && !processor.releases_by_writing_back() {
-            self.wave().has_published |= self.wave().unpublished.is_some();
+        if is_done(self.wave().unwaited) {
+            self.wave().unwaited = None;
+            let (actor, time) = (self.actor(), self.checker.history.tick());
+            self.checker.history.launches[self.watch.number as usize].waits.entry(actor).or_default().push(time);
+        }
+        if is_done(self.wave().unpublished) && !processor.releases_by_writing_back() {
+            self.wave().has_published = true;
             self.publish_own();
         }
     }

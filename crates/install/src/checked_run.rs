@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use waveport::Input;
-use waveport_check::{FOLDER_VARIABLE, Finding, Kind, Place, Report};
+use waveport_check::{Finding, Kind, Place, Report};
 use waveport_process::cleanup;
 use waveport_target::{Processor, TargetId};
 
@@ -43,8 +43,7 @@ fn choose_gpus(program: &OsStr) -> Vec<TargetId> {
 
 fn run_once(command: &[OsString], options: &Options, folder: &Path) -> Result<u8> {
     let mut program = launcher::command(&command[0], options)?;
-    // Streams that share a queue would seem to be ordered.
-    program.args(&command[1..]).env(FOLDER_VARIABLE, folder).env("GPU_MAX_HW_QUEUES", "24");
+    program.args(&command[1..]).envs(waveport_check::settings(folder));
     let (mut child, _listed) =
         cleanup::spawn(&mut program).with_context(|| format!("cannot run {}", command[0].display()))?;
     let status = child.wait()?;

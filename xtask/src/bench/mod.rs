@@ -32,7 +32,7 @@ const KERNELS: &str = concat!(include_str!("../../../crates/testkit/src/prelude.
 type Rows = fn(&Bench) -> Result<()>;
 
 /// Each group of rows, and whether it is quick.
-const GROUPS: [(&str, bool, Rows); 18] = [
+const GROUPS: [(&str, bool, Rows); 19] = [
     ("transcode", true, Bench::transcoder),
     ("port", false, Bench::port),
     ("output", true, Bench::translated_kernels),
@@ -50,6 +50,7 @@ const GROUPS: [(&str, bool, Rows); 18] = [
     ("fetch", true, Bench::archive_fetch),
     ("aot", false, Bench::kernel_library),
     ("virtual", false, Bench::virtual_gpu),
+    ("check", false, Bench::checker),
     ("emulator", true, Bench::emulator),
 ];
 

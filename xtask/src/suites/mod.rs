@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod cell;
+mod findings;
 mod listing;
 mod page;
 mod pair;
@@ -51,6 +52,9 @@ pub struct Args {
     /// What translates the kernels. Only `auto` writes the page, and `transcode` never uses LLVM
     #[arg(long, default_value = "auto", value_parser = process::ENGINES)]
     engine: String,
+    /// Run under the checks of `waveport check`, and fail on a finding that `tools/suites/known.supp` does not list
+    #[arg(long)]
+    check: bool,
     /// Skip the cells of this seed that have a result
     #[arg(long)]
     resume: bool,
@@ -69,10 +73,11 @@ pub fn run(args: Args) -> Result<()> {
     let waveport = path::absolute(args.waveport.clone().map_or_else(process::release_binary, Ok)?)?;
     let folder = path::absolute(args.folder.clone().unwrap_or_else(|| process::target_dir().join("suites")))?;
     let suffix = if args.engine == "auto" { String::new() } else { format!("-{}", args.engine) };
-    let results = folder.join(format!("seed-{}{suffix}", args.seed));
+    let results = folder.join(format!("seed-{}{suffix}{}", args.seed, if args.check { "-check" } else { "" }));
     fs::create_dir_all(&results)?;
     let workplace = Workplace::new(folder, waveport, &args.engine)?;
-    let session = Session { workplace, seed: args.seed, timeout: Duration::from_secs(args.timeout), results };
+    let findings = args.check.then(|| findings::empty_folder(&results)).transpose()?;
+    let session = Session { workplace, findings, seed: args.seed, timeout: Duration::from_secs(args.timeout), results };
 
     let mut cells = chosen_cells(&args);
     ensure!(!cells.is_empty(), "none of these suites has code for any of these pairs");
@@ -80,7 +85,8 @@ pub fn run(args: Args) -> Result<()> {
     session.workplace.install_suites(&Vec::from_iter(cells.iter().map(|cell| cell.suite.id)))?;
     let jobs = args.jobs.map_or_else(|| thread::available_parallelism().map(usize::from), Ok)?;
     run_cells(&session, cells, jobs, Duration::try_from_secs_f64(60.0 * args.minutes)?)?;
-    page::report(&session, chosen_cells(&args), args.engine == "auto")
+    let tests = page::report(&session, chosen_cells(&args), args.engine == "auto" && !args.check);
+    session.findings.as_deref().map_or(Ok(()), findings::report).and(tests)
 }
 
 impl Workplace {

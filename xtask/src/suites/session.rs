@@ -16,6 +16,8 @@ use super::root::{Rocm, Workplace};
 /// What all cells of a run share.
 pub struct Session {
     pub workplace: Workplace,
+    /// Where the checker keeps what it finds, if it runs.
+    pub findings: Option<PathBuf>,
     pub seed: u64,
     pub timeout: Duration,
     /// Holds each cell's result and log.
@@ -33,10 +35,12 @@ pub struct Platform<'a> {
 impl Platform<'_> {
     /// Further arguments name the program.
     pub fn launcher(self, session: &Session) -> Command {
-        match self.copy {
+        let mut command = match self.copy {
             Some(copy) => copy.launcher(&session.workplace, self.rocm),
             None => session.workplace.launcher(self.rocm, self.pair),
-        }
+        };
+        command.args(session.findings.iter().flat_map(|folder| super::findings::launcher(folder)));
+        command
     }
 
     /// The path of the program that runs in place of this one.

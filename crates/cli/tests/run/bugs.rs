@@ -119,14 +119,9 @@ fn reports_name_the_hosts_lines_and_can_be_filtered() {
     fs::write(site.path("bad"), "\nraces:x\n").unwrap();
     check(&site, "--suppress bad -- ./bugs").0.ends_with(1).says("bad:2: `races` is not");
 
-    let line = &lines_with("bugs.hip", "p[GLOBAL] = 2;")[0];
     let fault = site.run_on("gfx1100", "-- ./bugs").ends_with(1).stderr;
-    assert!(
-        [line, &lines_with("bugs.hip", "in[(int)THREAD - 1]")[0], &lines_with("bugs.hip", "p[THREAD] = 8;")[0]]
-            .iter()
-            .any(|it| fault.contains(*it)),
-        "{fault}"
-    );
+    let is_named = |line: &String| fault.contains(&format!("/{line}\n"));
+    assert!(lines_with("bugs.hip", "finds: out-of-bounds").iter().any(is_named), "{fault}");
 }
 
 #[test]
@@ -141,9 +136,9 @@ fn a_second_run_shows_code_that_assumes_a_wave_size() {
 
 #[test]
 fn a_translation_that_loses_its_release_has_a_race() {
-    // `buffer_wbl2`, without its scope, and two of `s_nop 0`.
+    // `buffer_wbl2`, without its scope. With the wait after it, it is as long as three of `s_nop 0`.
     const WRITE_BACK: u32 = 0xe0a0_0000;
-    const NOPS: [u8; 8] = [0, 0, 0x80, 0xbf, 0, 0, 0x80, 0xbf];
+    const NOP: [u8; 4] = [0, 0, 0x80, 0xbf];
     let site = Site::new();
     site.build("bugs", "gfx942", "bugs", &["-DMENDED", "-w"]);
     site.build_code_object("hand_over", "gfx90a", "source");
@@ -157,7 +152,7 @@ fn a_translation_that_loses_its_release_has_a_race() {
         let word = |at: usize| u32::from_le_bytes(code[at..at + 4].try_into().unwrap());
         let releases = Vec::from_iter((0..code.len() - 8).step_by(4).filter(|&at| word(at) >> 18 == WRITE_BACK >> 18));
         assert!(!releases.is_empty());
-        releases.into_iter().for_each(|at| code[at..at + 8].copy_from_slice(&NOPS));
+        releases.into_iter().for_each(|at| code[at..at + 12].copy_from_slice(&NOP.repeat(3)));
         fs::write(site.path(engine), code).unwrap();
         check(&site, &command).0.ends_with(1).says("error[race]: ").says("kernel `hand_over`");
     }

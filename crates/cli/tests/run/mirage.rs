@@ -89,7 +89,9 @@ fn the_staged_llvm_loads_nothing_from_outside_the_tree() {
 #[test]
 fn nothing_is_staged_without_llvm_or_over_an_installed_rocm() {
     let site = staged::site();
-    Ran::of(site.waveport(["stage", "tree"]).env("WAVEPORT_LLVM", "absent")).ends_with(1).says("help: on Debian");
+    Ran::of(site.waveport(["stage", "tree"]).env("WAVEPORT_LLVM", "absent"))
+        .ends_with(1)
+        .says("help: run `waveport setup`");
     assert!(!site.path("tree").exists());
 
     fs::create_dir_all(site.path("rocm/lib")).unwrap();

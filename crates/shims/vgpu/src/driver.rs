@@ -16,6 +16,7 @@ use crate::buffer::{Pool, sparse_file};
 use crate::checking::Checking;
 use crate::code::Code;
 use crate::events::Events;
+use crate::faults;
 use crate::managed::Managed;
 use crate::memory::Memory;
 use crate::queue::Queue;
@@ -105,7 +106,7 @@ impl Driver {
     fn work(&self) -> ! {
         let mut pause = *PAUSES.start();
         loop {
-            if self.serve_queues().unwrap_or_else(|stop| stop.exit()) {
+            if !faults::has_faulted() && self.serve_queues().unwrap_or_else(|stop| stop.exit()) {
                 pause = *PAUSES.start();
             } else {
                 thread::sleep(pause);
@@ -139,7 +140,10 @@ impl Driver {
         };
         let running = queues.iter_mut().filter_map(|(&id, queue)| Some((id, queue.running()?.code_base(), queue)));
         for ((id, code_base, queue), outcome) in running.zip(outcomes) {
-            let progress = outcome.map_err(|fault| Stop::faulted(&fault, code_base))?;
+            let progress = match outcome {
+                Ok(progress) => progress,
+                Err(fault) => return faults::hand_over(&fault, code_base, queue.gpu, &self.events).map(|()| false),
+            };
             checking.iter_mut().filter(|_| progress == Progress::Finished).for_each(|checking| checking.finish(id));
             queue.conclude(memory, &self.events, progress)?;
             is_busy |= progress != Progress::Waiting;

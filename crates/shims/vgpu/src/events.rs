@@ -60,6 +60,10 @@ impl Events {
         Ok(id)
     }
 
+    pub fn exists(&self, id: u32) -> bool {
+        self.table().contains_key(&id)
+    }
+
     pub fn use_mailboxes(&self, address: u64) {
         self.mailboxes.store(address, Ordering::Release);
     }

@@ -100,5 +100,5 @@ static AT_EXIT: extern "C" fn() = warn_if_idle;
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: c_int) -> ! {
     warn_if_idle();
-    stop::end_process(status)
+    stop::end_process(if crate::faults::has_faulted() { stop::FAILED } else { status })
 }

@@ -15,6 +15,7 @@ mod descriptors;
 mod driver;
 mod drm;
 mod events;
+mod faults;
 mod interpose;
 mod ioctl;
 mod launches;

@@ -36,6 +36,8 @@ const READ_INDEX: u64 = 128;
 type Words = [u64; 8];
 
 pub struct Queue {
+    /// The driver's id of its GPU.
+    pub gpu: u32,
     target: TargetId,
     ring: u64,
     slots: u64,
@@ -57,9 +59,17 @@ struct Taken {
 }
 
 impl Queue {
-    pub fn new(target: TargetId, ring: u64, ring_bytes: u32, read_index: u64, write_index: u64) -> Option<Self> {
+    pub fn new(
+        gpu: u32,
+        target: TargetId,
+        ring: u64,
+        ring_bytes: u32,
+        read_index: u64,
+        write_index: u64,
+    ) -> Option<Self> {
         let slots = u64::from(ring_bytes) / PACKET_BYTES;
         (slots != 0).then_some(Self {
+            gpu,
             target,
             ring,
             slots,

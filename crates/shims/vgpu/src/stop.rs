@@ -9,7 +9,7 @@ use waveport_process::messages::printable;
 
 use crate::loaded_files;
 
-const FAILED: i32 = 1;
+pub const FAILED: i32 = 1;
 const REFUSED: i32 = 3;
 
 pub struct Stop {
@@ -40,9 +40,8 @@ impl Stop {
         stop
     }
 
-    /// Runs no exit handlers, since HIP's would wait for the GPU.
     #[expect(unsafe_code, reason = "calls the C library")]
-    pub fn exit(self) -> ! {
+    pub fn print(&self) {
         unsafe extern "C" {
             static stdout: *mut libc::FILE;
         }
@@ -50,6 +49,11 @@ impl Stop {
         unsafe { libc::fflush(stdout) };
         waveport_process::messages::show_on_stderr();
         log::error!("{}", self.message);
+    }
+
+    /// Runs no exit handlers, since HIP's would wait for the GPU.
+    pub fn exit(self) -> ! {
+        self.print();
         end_process(self.status)
     }
 }

@@ -1,5 +1,7 @@
 //! Measures the emulator's wall time beside programs that do the same work on the CPU: PoCL, llama.cpp and OpenBLAS.
 
+mod checker;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -90,15 +92,20 @@ impl Bench {
         products(&peers)
     }
 
-    fn opencl_kernels(&self, peers: &Peers) -> Result<()> {
-        let [source, input, expected] = ["kernels.cl", "input", "expected"].map(|name| peers.file(name));
+    /// Compiles them to `k.hsaco`, and writes their input.
+    fn prepare_kernels(&self, source: &Path, input: &Path) -> Result<()> {
         let mut bytes = vec![0; BUFFER_BYTES];
         SmallRng::seed_from_u64(1).fill_bytes(&mut bytes);
-        fs::write(&input, bytes)?;
+        fs::write(input, bytes)?;
         let flags = format!(
             "-w -O3 -cl-no-stdinc --target=amdgcn-amd-amdhsa -mcpu={PROCESSOR} -nogpulib -Duint=unsigned -o k.hsaco"
         );
-        measure(self.command("clang-22", &flags).arg(&source))?;
+        measure(self.command("clang-22", &flags).arg(source)).map(drop)
+    }
+
+    fn opencl_kernels(&self, peers: &Peers) -> Result<()> {
+        let [source, input, expected] = ["kernels.cl", "input", "expected"].map(|name| peers.file(name));
+        self.prepare_kernels(&source, &input)?;
         let (mut ratios, mut speedups) = (Vec::new(), Vec::new());
         for (kernel, groups) in KERNELS {
             let theirs = peers.seconds(&[

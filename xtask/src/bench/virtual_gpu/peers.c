@@ -1,6 +1,8 @@
 // Runs the emulator's peers, and prints the wall seconds of the best of three calls, after one that warms up.
+// With RUNS=1 it times a single call.
 //
-//     peers opencl SOURCE KERNEL GROUPS INPUT OUTPUT    a kernel on PoCL
+//     peers opencl SOURCE KERNEL GROUPS INPUT OUTPUT    a kernel on PoCL, or on $OPENCL_LIBRARY
+//     peers hip MODULE KERNEL GROUPS INPUT OUTPUT       the same through HIP
 //     peers sgemm SIZE                                  a product in OpenBLAS
 
 #include <dlfcn.h>
@@ -29,13 +31,13 @@ static double now(void) {
   return time.tv_sec + time.tv_nsec / 1e9;
 }
 
-#define PRINT_BEST(call)                                  \
-  double best = 1e9;                                      \
-  for (int run = 0; run < 4; run++) {                     \
-    double start = now();                                 \
-    call;                                                 \
-    if (run && now() - start < best) best = now() - start; \
-  }                                                       \
+#define PRINT_BEST(call)                                                  \
+  double best = 1e9;                                                      \
+  for (int left = getenv("RUNS") ? atoi(getenv("RUNS")) : 4; left--;) {   \
+    double start = now();                                                 \
+    call;                                                                 \
+    if (left < 3 && now() - start < best) best = now() - start;           \
+  }                                                                       \
   printf("%f\n", best)
 
 static void opencl(char **words) {
@@ -46,7 +48,7 @@ static void opencl(char **words) {
   const size_t bytes = fread(data, 1, sizeof data, checked(fopen(words[3], "r"), words[3]));
   const size_t group = 256, items = group * atoi(words[2]);
   void *platform, *device;
-  library = checked(dlopen("libOpenCL.so.1", RTLD_NOW), "loading OpenCL");
+  library = checked(dlopen(getenv("OPENCL_LIBRARY") ?: "libOpenCL.so.1", RTLD_NOW), "loading OpenCL");
   DO(clGetPlatformIDs, (int, void **, void *), 1, &platform, NULL);
   DO(clGetDeviceIDs, (void *, uint64_t, int, void **, void *), platform, CPU, 1, &device, NULL);
   void *context = MAKE(clCreateContext, (void *, int, void **, void *, void *, void *), NULL, 1, &device, NULL, NULL, NULL);
@@ -66,6 +68,25 @@ static void opencl(char **words) {
   fwrite(data, 1, bytes, checked(fopen(words[4], "w"), words[4]));
 }
 
+static void hip(char **words) {
+  enum { TO_DEVICE = 1, TO_HOST = 2 };
+  static char data[1 << 24];
+  const size_t bytes = fread(data, 1, sizeof data, checked(fopen(words[3], "r"), words[3]));
+  void *module, *kernel, *buffer, *arguments[] = {&buffer};
+  library = checked(dlopen("libamdhip64.so", RTLD_NOW), "loading HIP");
+  DO(hipModuleLoad, (void **, char *), &module, words[0]);
+  DO(hipModuleGetFunction, (void **, void *, char *), &kernel, module, words[1]);
+  DO(hipMalloc, (void **, size_t), &buffer, bytes);
+  DO(hipMemcpy, (void *, void *, size_t, int), buffer, data, bytes, TO_DEVICE);
+  PRINT_BEST({
+    DO(hipModuleLaunchKernel, (void *, int, int, int, int, int, int, int, void *, void **, void *), kernel,
+       atoi(words[2]), 1, 1, 256, 1, 1, 0, NULL, arguments, NULL);
+    DO(hipStreamSynchronize, (void *), NULL);
+  });
+  DO(hipMemcpy, (void *, void *, size_t, int), data, buffer, bytes, TO_HOST);
+  fwrite(data, 1, bytes, checked(fopen(words[4], "w"), words[4]));
+}
+
 static void sgemm(int n) {
   enum { COLUMN_MAJOR = 102, NO_TRANSPOSE = 111 };
   float *a = malloc(3 * sizeof *a * n * n), *b = a + n * n, *c = b + n * n;
@@ -76,6 +97,6 @@ static void sgemm(int n) {
 }
 
 int main(int count, char **words) {
-  if (count == 7) opencl(words + 2);
+  if (count == 7) (strcmp(words[1], "hip") ? opencl : hip)(words + 2);
   else sgemm(atoi(words[2]));
 }

@@ -56,6 +56,9 @@ struct CreateQueue {
     id: u32,
 }
 
+/// The kind of event that tells of memory faults.
+const MEMORY_EVENT: u32 = 8;
+
 #[repr(C)]
 struct CreateEvent {
     page_offset: u64,
@@ -136,6 +139,9 @@ pub unsafe fn serve(driver: &Driver, number: u8, argument: *mut c_void) -> io::R
                     driver.events.use_mailboxes(driver.gpu().allocations.address(event.page_offset)?);
                 }
                 event.id = driver.events.create(event.resets_itself != 0)?;
+                if event.kind == MEMORY_EVENT {
+                    crate::faults::use_event(event.id);
+                }
                 (event.slot, event.trigger, event.page_offset) = (event.id, event.id, PAGE);
             }
             DESTROY_EVENT => driver.events.destroy(*argument.cast())?,
@@ -173,8 +179,8 @@ fn create_queue(driver: &Driver, call: &mut CreateQueue) -> Result<()> {
             .exit();
     }
     let target = model::with_id(call.gpu).ok_or(Errno::INVAL)?.target();
-    let queue =
-        Queue::new(target, call.ring, call.ring_bytes, call.read_index, call.write_index).ok_or(Errno::INVAL)?;
+    let queue = Queue::new(call.gpu, target, call.ring, call.ring_bytes, call.read_index, call.write_index)
+        .ok_or(Errno::INVAL)?;
     let queues = &mut driver.gpu().queues;
     call.id = (0..DOORBELLS).find(|id| !queues.contains_key(id)).ok_or(Errno::NOMEM)?;
     call.doorbell_offset = DOORBELL_PAGE + 8 * u64::from(call.id);
@@ -188,7 +194,13 @@ unsafe fn wait(driver: &Driver, call: &mut WaitEvents) -> Result<()> {
     let mut awaited: Vec<_> = events.iter().map(|&EventData { id, age, .. }| Awaited { id, age }).collect();
     let timeout = Duration::from_millis(call.milliseconds.into());
     call.timed_out = (!driver.events.wait(&mut awaited, call.needs_all != 0, timeout)?).into();
-    events.iter_mut().zip(awaited).for_each(|(event, awaited)| event.age = awaited.age);
+    for (event, awaited) in events.iter_mut().zip(awaited) {
+        event.age = awaited.age;
+        if let Some(exception) = crate::faults::exception(event.id) {
+            // SAFETY: the C structure starts with a union, of which this is a member.
+            unsafe { std::ptr::from_mut(event).cast::<crate::faults::MemoryException>().write(exception) };
+        }
+    }
     Ok(())
 }
 
