@@ -30,6 +30,9 @@ impl Watching<'_> {
         if let Some((_, answer)) = self.current.last_load.filter(|(location, _)| *location == access.location) {
             return answer;
         }
+        if self.current.accesses == 1 {
+            self.look_for_guesses(access);
+        }
         let answer = match access.location {
             Location::Global(address) => self.check_global(access, address),
             Location::Lds(address) => self.check_lds(access, address),
@@ -38,6 +41,21 @@ impl Watching<'_> {
         self.current.last_load =
             (access.operation == Operation::Load && !answer.is_skipped).then_some((access.location, answer));
         answer
+    }
+
+    /// Compilers and programmers start a compare-and-swap loop with a plain load.
+    fn look_for_guesses(&mut self, access: &LaneAccess) {
+        match access.operation {
+            Operation::Load if !matches!(access.location, Location::Scratch { .. }) => {
+                let (load, loads) = ((access.location, self.site()), &mut self.wave().loads);
+                *loads = [Some(load), loads[0], loads[1], loads[2]];
+            }
+            Operation::Atomic { op: Atomic::CompareSwap, .. } => {
+                let loads = self.wave().loads.into_iter().flatten().filter(|load| load.0 == access.location);
+                loads.for_each(|(_, site)| self.checker.add_guess(site));
+            }
+            _ => {}
+        }
     }
 
     fn stray(&mut self, access: &LaneAccess) -> Answer {
@@ -205,6 +223,13 @@ impl Watching<'_> {
         if role.writes() {
             self.note_write(lane);
         }
+        // A compare-and-swap that fails only reads.
+        if let (Operation::Atomic { op: Atomic::CompareSwap, .. }, Role::Atomic, Some(old)) =
+            (access.operation, role, access.old)
+            && differ(old, [access.data[2], access.data[3], 0, 0], access.bytes)
+        {
+            role = Role::CoherentLoad;
+        }
         let observes =
             role == Role::CoherentLoad || matches!(access.operation, Operation::Atomic { has_result: true, .. });
         let changes = access.operation != Operation::Store
@@ -262,7 +287,11 @@ impl Watching<'_> {
         let is_runtimes = |race: &races::Race| {
             self.watch.launch.is_runtimes && groups[race.other.actor.group() as usize].launch == self.watch.number
         };
-        let Some(race) = race.filter(|race| !is_runtimes(race)) else { return (unwritten >> shift) as u16 };
+        let is_guess = |site| self.checker.guesses.contains(&site);
+        let Some(race) = race.filter(|race| !is_runtimes(race) && !is_guess(site) && !is_guess(race.other.site()))
+        else {
+            return (unwritten >> shift) as u16;
+        };
         let who = self.who(access.lane);
         self.checker.race(who, access, role, race, self.watch.launch.lds_size);
         // What a racing load misses is part of that race.

@@ -116,8 +116,9 @@ impl Watching<'_> {
 }
 
 impl crate::Launch {
-    /// Tensile's kernels give each wave a path of its own, and send the lanes that have no work beyond LDS.
+    /// AMD's assembly kernels give each wave a path of its own, and send the lanes that have no work beyond LDS. Tensile's
+    /// are also known by their name, which a translation keeps.
     pub(crate) fn is_assembly(&self) -> bool {
-        self.kernel.starts_with("Cijk_") || self.kernel.starts_with("Custom_")
+        self.code.is_assembly || self.kernel.starts_with("Cijk_") || self.kernel.starts_with("Custom_")
     }
 }

@@ -91,7 +91,7 @@ impl Record {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cell {
     pub writer: Record,
-    /// The last, and an earlier one that is not ordered before it.
+    /// The last, and an earlier one that is not ordered before it. The second may also be a write before an atomic.
     pub readers: [Record; 2],
     /// A bit for each byte.
     pub written: u8,

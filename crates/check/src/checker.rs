@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use waveport_emulate::Observer;
-use waveport_object::CodeObject;
+use waveport_object::{CodeObject, Kernel, Section};
 use waveport_target::Processor;
 
 use crate::allocations::{self, Allocation, Allocations};
@@ -41,6 +41,8 @@ pub struct Checker {
     pub(crate) sites: Sites,
     pub(crate) origins: Vec<Origin>,
     pub(crate) origin_numbers: FxHashMap<(Site, u8), u32>,
+    /// The plain loads that only fetch the first guess of a compare-and-swap, and so race with nothing.
+    pub(crate) guesses: FxHashSet<Site>,
     findings: Vec<Finding>,
     positions: FxHashMap<(Kind, Site, Site), usize>,
     has_news: bool,
@@ -74,7 +76,13 @@ impl Checker {
         let Some(Ok(object)) = elf.as_deref().map(CodeObject::parse) else { return Arc::default() };
         allocations::variables(&object, base).into_iter().for_each(|variable| self.allocations.add(variable));
         let has_lines = object.sections().iter().any(|section| section.name == ".debug_line");
-        Arc::new(Code { elf: elf.filter(|_| has_lines) })
+        let names_clang = |section: &Section<'_>| {
+            section.name == ".comment" && String::from_utf8_lossy(section.data).contains("clang")
+        };
+        // LLVM writes this key from code object version 5 on, also for Triton, which leaves no comment.
+        let is_compiled = |kernel: &Kernel| kernel.metadata[".uses_dynamic_stack"].is_bool();
+        let is_assembly = !object.sections().iter().any(names_clang) && !object.kernels().iter().any(is_compiled);
+        Arc::new(Code { elf: elf.filter(|_| has_lines), is_assembly })
     }
 
     pub fn ended_launches(&self) -> u64 {
@@ -115,8 +123,17 @@ impl Checker {
     }
 
     /// All findings so far, if they have changed since the last call.
-    pub fn news(&mut self) -> Option<&[Finding]> {
-        std::mem::take(&mut self.has_news).then_some(&self.findings)
+    pub fn news(&mut self) -> Option<Vec<&Finding>> {
+        std::mem::take(&mut self.has_news).then(|| self.findings.iter().filter(|it| it.count != 0).collect())
+    }
+
+    /// Withdraws the races of a load that has turned out to be a guess.
+    pub(crate) fn add_guess(&mut self, load: Site) {
+        if self.guesses.insert(load) {
+            let races =
+                self.positions.iter().filter(|((kind, a, b), _)| *kind == Kind::Race && [a, b].contains(&&load));
+            races.for_each(|(_, &position)| (self.findings[position].count, self.has_news) = (0, true));
+        }
     }
 
     /// Counts a finding, which is described only the first time.

@@ -49,15 +49,21 @@ pub fn visit(
             cell.readers[1] = if is_better { last } else { kept };
         }
         cell.readers[0] = access;
-        return unordered(cell.writer).filter(|_| !cell.is_agreed);
+        let earlier_write = || Some(kept).filter(|it| it.role().writes()).and_then(unordered);
+        return unordered(cell.writer).filter(|_| !cell.is_agreed).or_else(earlier_write);
     }
     let with_writer = unordered(cell.writer);
     let is_store = |record: Record| matches!(record.role(), Role::Store | Role::CoherentStore);
     cell.is_agreed = !changes && is_store(access) && is_store(cell.writer) && (cell.is_agreed || with_writer.is_some());
     let race = if cell.is_agreed { None } else { with_writer.or_else(|| cell.readers.into_iter().find_map(unordered)) };
-    // Later atomics do not race with this one, but may with the store before it.
-    if cell.writer.role() == Role::Store && matches!(access.role(), Role::Atomic | Role::NarrowAtomic) {
-        cell.readers[1] = cell.writer;
+    // An atomic may hide a write that later accesses race with: a plain store, or another wave's atomic.
+    let (last, kept) = (cell.writer, cell.readers[1]);
+    if is_store(access) {
+        cell.readers[1] = if kept.role().writes() { Record::default() } else { kept };
+    } else if last.role() == Role::Store
+        || last.actor != access.actor && last.bytes() != 0 && (kept.bytes() == 0 || kept.role() == Role::Atomic)
+    {
+        cell.readers[1] = last;
     }
     cell.writer = access;
     race

@@ -15,6 +15,8 @@ pub const SITE_BITS: u32 = 19;
 pub struct Code {
     /// Its file, if that has line tables.
     pub elf: Option<Vec<u8>>,
+    /// Whether no compiler has left its mark on it.
+    pub is_assembly: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -1,7 +1,7 @@
 //! Follows the waves of one launch through their calls, waits, fences and barriers.
 
 use rustc_hash::FxHashMap;
-use waveport_emulate::{Answer, Event, LaneAccess, Observer, Use, WaveId};
+use waveport_emulate::{Answer, Event, LaneAccess, Location, Observer, Use, WaveId};
 use waveport_lift::ir::{Counter, Fence, Scope};
 
 use crate::allocations::Extent;
@@ -31,6 +31,8 @@ pub struct Wave {
     /// The same since its last store that writes through the caches, until it waits for that.
     pub unwaited: Option<u32>,
     pub has_published: bool,
+    /// Its last few plain loads, each with its first lane's location.
+    pub loads: [Option<(Location, Site)>; 4],
     /// For each lane, whether each byte of its scratch has been written.
     pub scratch: Vec<Vec<bool>>,
     /// The origins of the unwritten data that it has stored there, by lane and dword.
@@ -72,7 +74,7 @@ pub struct Current {
     pub accesses: u32,
     pub has_global_access: bool,
     /// The last load of a lane, which other lanes often repeat.
-    pub last_load: Option<(waveport_emulate::Location, Answer)>,
+    pub last_load: Option<(Location, Answer)>,
     /// The lanes that have stored.
     pub stored: u64,
 }

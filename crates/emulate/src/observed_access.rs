@@ -55,7 +55,10 @@ impl Spaces<'_, '_> {
                 .locate(location, bytes, operation != Operation::Load)
                 .ok()
                 .map(|(window, address)| window.load_any(address, bytes));
-            let data = [sources[0].1[own], sources[1].1[own], sources[2].1[own], sources[3].1[own]];
+            let mut data = [sources[0].1[own], sources[1].1[own], sources[2].1[own], sources[3].1[own]];
+            if let Transfer::Atomic { operands: [_, second], .. } = *transfer {
+                [data[2], data[3]] = [second.low, second.high].map(|row| registers.block(row, lanes.block)[own]);
+            }
             let mut access = LaneAccess {
                 operation,
                 lane: Some(lane),

@@ -46,7 +46,7 @@ pub struct LaneAccess {
     pub scope: Scope,
     /// What memory holds before the instruction. `None` if it has no such bytes, or they may not be written.
     pub old: Option<[u32; 4]>,
-    /// What a store writes, or an atomic's first operand, and the marks of that.
+    /// What a store writes, or an atomic's two operands as pairs of dwords. The marks are those of the first.
     pub data: [u32; 4],
     pub unwritten: Unwritten,
 }

@@ -18,7 +18,8 @@ fn kernels_print_through_the_host_and_a_failed_assertion_ends_the_program() {
         site.build_with_device_library("print", processor, &[]);
         let ran = site.run("-- ./print fail").ends_with(1);
         assert_greeted(
-            &ran.says("assertion `*out == 0' failed\nerror: `_Z6insistPj` faulted").says("the kernel trapped"),
+            &ran.says("assertion `*out == 0' failed\nerror: `insist(unsigned int*)` faulted")
+                .says("the kernel trapped"),
         );
     }
 }

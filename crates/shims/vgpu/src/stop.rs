@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use waveport_check::frames_in_code_object;
 use waveport_emulate::{Fault, Place};
+use waveport_object::{demangled, short_name};
 use waveport_process::messages::printable;
 
 use crate::loaded_files;
@@ -30,7 +31,9 @@ impl Stop {
     /// It also names the source line, if the code object that is loaded at `code_base` has line tables.
     pub fn faulted(fault: &Fault, code_base: u64) -> Self {
         let frames = |place: &Place| Some(frames_in_code_object(&loaded_files::read(code_base)?, place.address));
-        let mut stop = Self::from(fault.clone());
+        // The message shortens a long name, which it does better from the symbol.
+        let kernel = Some(demangled(&fault.kernel)).filter(|name| short_name(name) == *name);
+        let mut stop = Self::from(Fault { kernel: kernel.unwrap_or_else(|| fault.kernel.clone()), ..fault.clone() });
         for (depth, frame) in fault.place.as_deref().and_then(frames).into_iter().flatten().enumerate() {
             if let (Some(position), Some(function)) = (frame.position(), &frame.function) {
                 let word = if depth == 0 { "in" } else { "from" };

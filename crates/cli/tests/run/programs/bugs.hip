@@ -290,6 +290,24 @@ __global__ void locked(int *lock, int *sum) {
 }
 __global__ void any(int *found) { *found = 1; }
 
+__global__ void early_total(int *out) {
+  __shared__ int total;
+  if (!THREAD) total = 0;
+  sync_threads();
+  ADD(&total, 1); SYNC_IF_MENDED; out[THREAD] = total;  // finds: race
+}
+// A compare-and-swap that fails writes nothing.
+__global__ void one_winner(int *owner, int *out) {
+  if (!THREAD && __sync_val_compare_and_swap(owner, 0, GROUP + 1) == 0) out[0] = GROUP;
+  if (!THREAD && GET(owner) == GROUP + 1) out[1] = owner[out[2]];
+}
+// The plain load before a compare-and-swap is no race.
+__global__ void by_exchange(int *product) {
+  int seen = *product;
+  while (!__hip_atomic_compare_exchange_weak(product, &seen, 3 * seen + 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                             __HIP_MEMORY_SCOPE_AGENT)) {}
+}
+
 void races() {
   int *out = zeros(1024);
   reverse<<<1, 256>>>(out);
@@ -297,6 +315,9 @@ void races() {
   tree<<<1, 256>>>(out);
   early_count<<<1, 256>>>(out);
   plain_sum<<<8, 64>>>(zeros(1));
+  early_total<<<1, 128>>>(zeros(128));
+  one_winner<<<3, 1>>>(zeros(1), zeros(3));
+  by_exchange<<<3, 64>>>(zeros(1));
   in_place<<<4, 64>>>(out, BUG(out, zeros(1024)));
   one_slot<<<1, 32>>>(out);
   within_group<<<1, 128>>>(zeros(128), out);
