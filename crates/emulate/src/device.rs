@@ -1,6 +1,7 @@
 //! Defines the emulated GPU, which allocates buffers, loads code objects and launches kernels.
 
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
@@ -117,6 +118,12 @@ impl Device {
         let mut module = self.load(object)?;
         module.is_on_a0 = true;
         Ok(module)
+    }
+
+    /// Frees the module that lies at these addresses, which are never used again.
+    pub fn unload(&mut self, addresses: Range<u64>) {
+        self.programs.retain(|descriptor, _| !addresses.contains(descriptor));
+        self.memory.remove_all(addresses);
     }
 
     /// Runs a kernel of a module that this device loaded, until all its workgroups have ended.

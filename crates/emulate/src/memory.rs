@@ -130,6 +130,10 @@ impl Memory {
         address
     }
 
+    pub fn remove_all(&mut self, addresses: Range<u64>) {
+        self.regions.retain(|region| !addresses.contains(&region.address));
+    }
+
     /// Removes the region that starts at `address`, if there is one, and returns its contents unless they were lent.
     pub fn remove(&mut self, address: u64) -> Option<Vec<u8>> {
         let position = self.regions.binary_search_by_key(&address, |region| region.address).ok()?;

@@ -131,6 +131,9 @@ fn device_variables_are_relocated_keep_their_values_and_belong_to_one_load() {
         let totals = [&module, &other].map(|module| module.variable("total").unwrap());
         assert_eq!(totals.map(|total| device.read(total.address, total.size).unwrap()), [[16, 0, 0, 0], [5, 0, 0, 0]]);
         assert_eq!(module.variable("absent"), None);
+
+        device.unload(module.base()..other.base());
+        assert_eq!(totals.map(|total| device.read(total.address, total.size).is_ok()), [false, true]);
     }
 }
 

@@ -77,6 +77,7 @@ impl<'a> Side<'a> {
     /// Loads it again at another address, which shows whether a result is a pointer into it.
     pub fn move_image(&mut self) {
         if let Ok(module) = self.device.load(self.object) {
+            self.device.unload(self.data.clone());
             (self.data, self.module) = (addresses(self.object, &module), module);
         }
     }
