@@ -81,7 +81,8 @@ def main(waveport: Path, timer: list[str]) -> None:
     common, forward, *others = Path("flash.toml").read_text().replace("disable = []\n", "").split("[[kernel]]")
     manifest = "[[kernel]]".join([common, forward, *('\ndisable = ["True"]' + other for other in others)])
     Path("flash.toml").write_text(manifest)
-    build = [waveport, *"aot build flash.toml --full --only T=fp16 --targets gfx942 --cache cache -o .".split()]
+    only = ",".join(["T=fp16", *(f"BLOCK_DMODEL={width}" for width in (16, 32, 64, 128, 256))])
+    build = [waveport, *f"aot build flash.toml --full --only {only} --targets gfx942 --cache cache -o .".split()]
     cold, unchanged, pack = cpu_seconds(build), min(cpu_seconds(build) for _ in range(3)), Path("flash_gfx942.kpack")
     cpu_seconds([waveport, "extract", pack, "-o", "images"])
     objects = json.loads(subprocess.check_output([waveport, "inspect", "--json", pack]))["code_objects"]

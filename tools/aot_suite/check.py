@@ -17,6 +17,7 @@ from .problems import CASES, Fields, Problem
 
 # Of the largest value in a tensor.
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float32": 1e-5}
+TYPE_NUMBERS = {"float32": 1, "float16": 2, "bfloat16": 3, "int32": 12, "uint64": 23}
 
 
 def memory_of(array: Any) -> Any:
@@ -46,13 +47,13 @@ def from_python(library: Library, fields: Fields) -> None:
         memory_of(array)[...] = download(tensors[name].owner)
 
 
-def from_c(library: Library, command: list[Path], fields: Fields) -> None:
+def from_c(command: list[Any], fields: Fields) -> None:
     with tempfile.TemporaryDirectory() as folder:
         words = dict(fields)
         for name, array in arrays_of(fields).items():
             Path(folder, name).write_bytes(memory_of(array).tobytes())
             sizes, strides = ([*it, 0, 0, 0][:4] for it in (array.shape, strides_of(array)))
-            words[name] = " ".join(map(str, [library.types.number(name, array.dtype), *sizes, *strides]))
+            words[name] = " ".join(map(str, [TYPE_NUMBERS[str(array.dtype)], *sizes, *strides]))
         subprocess.run([*command, *(f"{name} {value}" for name, value in words.items())], cwd=folder, check=True)
         for name, array in arrays_of(fields).items():
             memory_of(array).flat = np.frombuffer(Path(folder, name).read_bytes(), array.dtype)
@@ -62,7 +63,7 @@ def error_of(name: str, actual: Any, expected: Any) -> float:
     """As a share of the tolerance."""
     if name == "L":
         # A masked row's value must not hide the errors of the others.
-        scale = np.maximum(np.abs(np.nan_to_num(expected, posinf=0)), 4)
+        scale = np.maximum(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)), 4)
         actual, expected = (actual / scale).astype(np.float32), expected / scale
     if actual.dtype == np.uint64:
         return 0 if actual == expected else np.inf
@@ -70,6 +71,19 @@ def error_of(name: str, actual: Any, expected: Any) -> float:
     if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True) or not np.isfinite(actual[finite]).all():
         return np.inf
     return float(np.abs(actual[finite] - expected[finite]).max() / np.abs(expected[finite]).max() / tolerance)
+
+
+def errors_of(name: str, fields: Fields, expected: Fields) -> float:
+    shares = {field: error_of(field, memory_of(fields[field]), memory_of(it)) for field, it in expected.items()}
+    if max(shares.values()) > 1:
+        print(f"{name}: errors as shares of the tolerance are {shares}", file=sys.stderr)
+    return max(shares.values())
+
+
+def summarize(errors: list[float]) -> bool:
+    """Tells whether any case failed."""
+    print(f"{sum(it <= 1 for it in errors)} of {len(errors)} cases match; the worst has {max(errors):.2f} of the tolerance")
+    return max(errors) > 1
 
 
 def check_refusals(library: Library, dtype: Any) -> None:
@@ -80,14 +94,12 @@ def check_refusals(library: Library, dtype: Any) -> None:
         return {name: dataclasses.replace(good[name], **changes)}
 
     mistakes = {
-        "not aligned to 16 bytes": changed("K", pointer=good["K"].pointer + 8),
-        "multiples of 8": changed("V", strides=(2880, 2880, 60, 1)),
-        "last stride of `Q`": changed("Q", strides=(4288, 4288, 8, 2)),
+        "not aligned to its type": changed("K", pointer=good["K"].pointer + 1),
         "`V` must have the shape": changed("V", shape=(2, 1, 44, 64)),
         "must have 4 dimensions": changed("Q", shape=(2, 67, 64)),
         "`Q` must be fp16, bf16 or fp32": changed("Q", dtype="float64"),
         "`L` must be fp32": changed("L", dtype="int32"),
-        "must be 1 to 256": changed("Q", shape=(2, 1, 1, 264)),
+        "must be 1 to 512": changed("Q", shape=(2, 1, 1, 520)),
         "no multiple of the 2": changed("K", shape=(2, 2, 20, 64)),
         "`DK` is written": changed("DK", strides=(0, 0, 64, 1)),
         "`DV` is written": changed("DV", strides=(2880, 2880, 56, 1)),
@@ -114,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packs", type=Path)
     parser.add_argument("--types", nargs="+", default=list(TYPES), choices=TYPES)
-    parser.add_argument("--widest", type=int, default=256, help="leave out the cases with a larger head dimension")
+    parser.add_argument("--widest", type=int, default=512, help="leave out the cases with a larger head dimension")
     parser.add_argument("--cases", nargs="+", default=[it.name for it in CASES], choices=[it.name for it in CASES])
     parser.add_argument("--c", type=Path, help="attention.c as a program, to call in place of the binding")
     args = parser.parse_args()
@@ -130,13 +142,9 @@ def main() -> None:
             problem = Problem(case, TYPES[name])
             fields = problem.fields()
             expected = problem.expected(fields)
-            from_c(library, [args.c.absolute(), args.packs.absolute()], fields) if args.c else from_python(library, fields)
-            shares = {field: error_of(field, memory_of(fields[field]), memory_of(it)) for field, it in expected.items()}
-            errors.append(max(shares.values()))
-            if errors[-1] > 1:
-                print(f"{name}, {case.name}: errors as shares of the tolerance are {shares}", file=sys.stderr)
-    print(f"{sum(it <= 1 for it in errors)} of {len(errors)} cases match; the worst has {max(errors):.2f} of the tolerance")
-    sys.exit(max(errors) > 1)
+            from_c([args.c.absolute(), args.packs.absolute()], fields) if args.c else from_python(library, fields)
+            errors.append(errors_of(f"{name}, {case.name}", fields, expected))
+    sys.exit(summarize(errors))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,10 @@ class Case:
     is_interleaved: bool = False
     # Whether the bias has large finite masks, over leading keys, trailing keys and whole rows.
     is_masked: bool = False
+    # The rows of Q and the like start at multiples of this many elements.
+    alignment: int = 8
+    # Whether their last two axes, and those of the bias, are swapped in memory.
+    is_transposed: bool = False
 
 
 TOP_LEFT, BOTTOM_RIGHT = (flash.WINDOW_TOP_LEFT,) * 2, (flash.WINDOW_BOTTOM_RIGHT,) * 2
@@ -42,6 +46,11 @@ CASES = [
     Case("dim 128", ((70, 33),), (128, 128), window=TOP_LEFT),
     Case("dims 192 and 128", ((19, 37),), (192, 128), bias=0),
     Case("dim 256", ((37, 21),), (256, 256), dropout_p=0.25),
+    Case("dim 328", ((21, 19),), (328, 328), window=TOP_LEFT),
+    Case("dim 512", ((19, 35),), (512, 512), (2, 1), bias=0, dropout_p=0.25),
+    Case("rows of 20 and 12", dims=(20, 12), heads=(2, 1), is_interleaved=True, alignment=4),
+    Case("odd rows, strided", RAGGED, (7, 13), (2, 1), flash.VARLEN_STRIDED, alignment=1),
+    Case("transposed", ((35, 41),) * 2, (24, 24), (2, 2), bias=1, is_transposed=True),
     Case("causal from the top left", ((45, 67),), window=TOP_LEFT),
     Case("causal from the bottom right", ((99, 33),), window=BOTTOM_RIGHT),
     Case("window", ((131, 101),), window=(20, 3)),
@@ -86,6 +95,8 @@ class Problem:
             bias = self.random.standard_normal((1,) * case.bias + self.scores[case.bias :])
             bias = np.where(bias < -1.5, -np.inf, bias)
             fields["B"] = (self.masked(bias) if case.is_masked else bias).astype(self.dtype)
+            if case.is_transposed:
+                fields["B"] = fields["B"].swapaxes(2, 3).copy().swapaxes(2, 3)
         if case.varlen_type:
             fields["varlen_type"] = case.varlen_type
             for side, name in enumerate("qk"):
@@ -122,7 +133,9 @@ class Problem:
         batches, rows = (1, self.starts[side, -1]) if self.is_packed else (self.scores[0], self.longest[side])
         heads, dim = self.case.heads[side], self.case.dims[which_dim]
         middle = (rows, heads) if self.case.is_interleaved else (heads, rows)
-        memory = np.full((batches, *middle, -(-dim // 8) * 8), np.nan, dtype or self.dtype)
+        if self.case.is_transposed:
+            return np.full((batches, heads, dim, rows), np.nan, dtype or self.dtype).swapaxes(2, 3)
+        memory = np.full((batches, *middle, dim + -dim % self.case.alignment), np.nan, dtype or self.dtype)
         return (memory.swapaxes(1, 2) if self.case.is_interleaved else memory)[..., :dim]
 
     def sequences(self) -> Iterator[tuple[int, int, list[slice]]]:

@@ -1,6 +1,7 @@
 """JAX against NumPy. It must not fall back to the CPU."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import array_cases
@@ -29,6 +30,7 @@ def softmax() -> tuple[Any, Any]:
 
 assert jax.default_backend() == "gpu"
 all_cases = array_cases.for_library(jax.numpy, np.asarray) | {"random bits": random_bits, "softmax": softmax}
-# Without autotuning, XLA multiplies matrices only through hipBLASLt, which has no code for RDNA2.
-has_products = not jax.devices()[0].compute_capability.startswith("gfx103")
+# Without autotuning, XLA multiplies matrices only through hipBLASLt, which Debian builds for some GPUs only.
+index = f"TensileLibrary_lazy_{jax.devices()[0].compute_capability}.dat"
+has_products = Path("/usr/lib/x86_64-linux-gnu/hipblaslt/library", index).exists()
 runner.run({name: case for name, case in all_cases.items() if has_products or not name.startswith("product")})

@@ -21,5 +21,5 @@ pub use expression::{Expression, Operator};
 pub use index::{
     Argument, Axis, Condition, Index, Interface, Kernel, Kind, PackedImage, Pointee, Table, Value, Variant,
 };
-pub use pack::{Error, Pack, read_index, write};
+pub use pack::{Error, Pack, Storage, read_index, write};
 pub use pick::{Arguments, Call, CallError, Launch, MAX_ARGUMENT_BYTES};

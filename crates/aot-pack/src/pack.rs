@@ -1,14 +1,18 @@
 //! Reads and writes pack files, and checks that a pack's index is consistent when it is opened.
 
-use std::io::{self, Cursor};
+use std::io::{self, Cursor, Read};
 
+use rayon::prelude::*;
 use serde::Deserialize;
-use waveport_container::kpack::{self, Archive, Blob, Compression, Writer, annex};
+use waveport_container::kpack::{self, Archive, Compression, Encoder, MAX_SHARED_FRAME, Writer, annex};
 
 use crate::{Index, Kernel, MAX_ARGUMENT_BYTES, PackedImage, Variant};
 
-/// The annex's first byte.
-const VERSION: u8 = 1;
+/// The annex's first byte. The index of version 1 is the same, but is not compressed.
+const VERSION: u8 = 2;
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+/// Slow to write, but as quick to read as any other level.
+const ZSTD_LEVEL: i32 = 19;
 
 /// Enough for the longest expression of a manifest.
 const MAX_DEPTH: usize = 800;
@@ -19,7 +23,7 @@ pub enum Error {
     Archive(#[from] kpack::Error),
     #[error("it is a kpack archive, but not one that `waveport aot build` made")]
     NoIndex,
-    #[error("its index has version {0}, and only {VERSION} is supported")]
+    #[error("its index has version {0}, and only 1 to {VERSION} are supported")]
     Version(u8),
     #[error("its index is malformed: {0}")]
     Malformed(String),
@@ -46,9 +50,16 @@ impl<B: AsRef<[u8]>> Pack<B> {
 
 pub fn read_index(archive: &[u8]) -> Result<Index, Error> {
     let (&version, bytes) = annex::find(archive)?.and_then(<[u8]>::split_first).ok_or(Error::NoIndex)?;
-    if version != VERSION {
-        return Err(Error::Version(version));
-    }
+    let mut expanded = Vec::new();
+    let bytes = match version {
+        1 => bytes,
+        VERSION => {
+            let read =
+                zstd::Decoder::with_buffer(bytes).and_then(|it| it.take(MAX_INDEX_BYTES).read_to_end(&mut expanded));
+            read.map(|_| &expanded[..]).map_err(|error| Error::Malformed(error.to_string()))?
+        }
+        _ => return Err(Error::Version(version)),
+    };
     let mut deserializer = rmp_serde::Deserializer::from_read_ref(bytes);
     deserializer.set_max_depth(MAX_DEPTH);
     let index = Index::deserialize(&mut deserializer).map_err(|error| Error::Malformed(error.to_string()))?;
@@ -78,22 +89,56 @@ fn is_consistent(Kernel { interface, grid, keys, variants, images, .. }: &Kernel
         && variants.iter().all(fits)
 }
 
-/// `blobs` are in the order of the index's kernels and their images.
-pub fn write(index: &Index, blobs: &[Blob<'_>], compression: Compression) -> io::Result<Vec<u8>> {
-    let mut pack = Cursor::new(Vec::new());
-    let mut writer = Writer::new(&mut pack, &index.library, &index.target, compression)?;
-    for (image, blob) in index.kernels.iter().flat_map(|kernel| &kernel.images).zip(blobs) {
-        writer.add(&image.key, &index.target, blob, None)?;
+/// How a pack stores its images.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Storage {
+    /// Neighbours are compressed together, since the images of a kernel are much alike.
+    #[default]
+    Solid,
+    /// Each is compressed alone, so that any kpack reader can read it.
+    Zstd,
+    Plain,
+}
+
+/// `images` are the code objects, in the order of the index's kernels and their images.
+pub fn write(index: &Index, images: &[&[u8]], storage: Storage) -> io::Result<Vec<u8>> {
+    let compression =
+        if storage == Storage::Plain { Compression::None } else { Compression::Zstd { level: ZSTD_LEVEL } };
+    let (mut groups, mut size) = (Vec::<Vec<&[u8]>>::new(), 0);
+    for &image in images {
+        size += image.len();
+        match groups.last_mut().filter(|_| storage == Storage::Solid && size <= MAX_SHARED_FRAME) {
+            Some(group) => group.push(image),
+            None => {
+                groups.push(vec![image]);
+                size = image.len();
+            }
+        }
+    }
+    let blobs = groups.par_iter().map(|group| Encoder::new(compression)?.encode(group.concat().into()));
+    let blobs = blobs.collect::<io::Result<Vec<_>>>()?;
+
+    let (mut pack, target) = (Cursor::new(Vec::new()), &index.target);
+    let mut writer = Writer::new(&mut pack, &index.library, target, compression)?;
+    let mut keys = index.kernels.iter().flat_map(|kernel| &kernel.images).map(|image| &image.key);
+    for (group, blob) in groups.iter().zip(&blobs) {
+        let mut start = 0;
+        for (image, key) in group.iter().zip(&mut keys) {
+            match group.len() {
+                1 => writer.add(key, target, blob, None)?,
+                _ => writer.add_part(key, target, blob, start, image)?,
+            }
+            start += image.len() as u64;
+        }
     }
     writer.finish()?;
-    annex::attach(pack.get_mut(), &index.to_bytes())?;
+    let compressed = zstd::bulk::compress(&index.to_bytes(), ZSTD_LEVEL)?;
+    annex::attach(pack.get_mut(), &[&[VERSION], &compressed[..]].concat())?;
     Ok(pack.into_inner())
 }
 
 impl Index {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = vec![VERSION];
-        rmp_serde::encode::write(&mut bytes, self).expect("an index is plain data");
-        bytes
+        rmp_serde::to_vec(self).expect("an index is plain data")
     }
 }

@@ -1,6 +1,8 @@
 """Flash attention. `flash.toml` gives the arguments' types, and the runtime's `flash` module their values.
 
-The names of kernels, choices and tile sizes are those of AOTriton's tuning databases, so that these can be read.
+The names of kernels, choices and tile sizes are those of AOTriton's tuning databases, so that these can be read. The
+kernels ignore `CAUSAL_TYPE`, which only picks among the tuned images. New arguments go last, since the runtime also
+serves the packs of earlier releases.
 """
 
 import triton
@@ -35,7 +37,7 @@ def attn_fwd(
     batches: int, heads: int, group: int, Max_seqlen_q: int, Max_seqlen_k: int, dim_qk: int, dim_v: int,
     cu_seqlens_q: Tensor, starts_q: Tensor, cu_seqlens_k: Tensor, starts_k: Tensor, window_left: int, window_right: int,
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
-    Out: Tensor, ob: int, oh: int, orow: int, seed_output: Tensor, offset_output: Tensor,
+    Out: Tensor, ob: int, oh: int, orow: int, seed_output: Tensor, offset_output: Tensor, CAUSAL_TYPE: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -88,7 +90,7 @@ def bwd_kernel_dq(
     cu_seqlens_q: Tensor, starts_q: Tensor, cu_seqlens_k: Tensor, starts_k: Tensor, window_left: int, window_right: int,
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int, Out: Tensor, ob: int, oh: int, orow: int,
-    DQ: Tensor, dqb: int, dqh: int, dqr: int, DB: Tensor, dbb: int, dbh: int, dbr: int,
+    DQ: Tensor, dqb: int, dqh: int, dqr: int, DB: Tensor, dbb: int, dbh: int, dbr: int, CAUSAL_TYPE: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -152,7 +154,7 @@ def bwd_kernel_dk_dv(
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int,
     DK: Tensor, dkb: int, dkh: int, dkr: int, DV: Tensor, dvb: int, dvh: int, dvr: int,
-    Out: Tensor, ob: int, oh: int, orow: int,
+    Out: Tensor, ob: int, oh: int, orow: int, CAUSAL_TYPE: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -206,3 +208,22 @@ def dropout_signs(
     for first_key in range(0, Max_seqlen_k, TILE):
         keep = kept(dropout, batch * heads + head, i, first_key, TILE)
         store(signs, i, first_key + tl.arange(0, TILE), tl.where(keep, dropout_scale, -dropout_scale), True)
+
+
+@triton.jit
+def copy_rows(
+    batches: int, heads: int, longest: int, width: int, cu_seqlens_q: Tensor, factor: float,
+    Source: Tensor, source_b: int, source_h: int, source_r: int, source_c: int, source_starts: Tensor,
+    Target: Tensor, target_b: int, target_h: int, target_r: int, target_c: int, target_starts: Tensor,
+    TILE: tl.constexpr,
+) -> None:  # fmt: skip
+    """Copies between any two layouts of [batch, heads, rows, width]. `factor` applies only to fp32."""
+    at, head = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE), tl.program_id(1)
+    span = span_of(cu_seqlens_q, source_starts, longest)
+    source = rows_of(Source, (source_b, source_h, source_r), span, head, width)
+    target = rows_of(Target, (target_b, target_h, target_r), span_of(cu_seqlens_q, target_starts, longest), head, width)
+    row, column = at // width, at % width
+    values = tl.load(source.first + row * source_r + column * source_c, row < span.length)
+    if values.dtype == tl.float32:
+        values *= factor
+    tl.store(target.first + row * target_r + column * target_c, values, row < span.length)

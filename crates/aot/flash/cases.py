@@ -1,4 +1,4 @@
-"""The calls that `waveport aot tune --flash` tries: plain attention, for each pair of lengths."""
+"""The calls that `waveport aot tune --flash` tries: plain and causal attention, for each pair of lengths."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -36,15 +36,16 @@ def bwd_kernel_dk_dv(**choices: Any) -> Cases:
 def calls(choices: Values, own_tensors: str, outputs: Callable[[Results], Values]) -> Cases:
     """All heads hold the same numbers, so that one reference serves them all. Longer calls have more, to fill a GPU."""
     random, dtype, dim = np.random.default_rng(0), TYPES[choices["T"]], choices["BLOCK_DMODEL"]
-    for queries, keys in sorted(itertools.product(LENGTHS, LENGTHS), key=max):
+    for queries, keys, is_causal in sorted(itertools.product(LENGTHS, LENGTHS, [False, True]), key=max):
         heads, scale = min(max(queries, keys) // 16, 64), dim**-0.5
         q, k, v, dout = (random.standard_normal((it, dim)).astype(dtype) for it in (queries, keys, keys, queries))
-        results = attention(q, k, v, dout, scale)
+        results = attention(q, k, v, dout, scale, np.triu(np.full((queries, keys), -np.inf), 1) if is_causal else 0.0)
         expected = outputs(results)
         tensors = {"Q": q, "K": k, "V": v, "DO": dout, "Out": results.out.astype(dtype), "DQ": q, "DK": k, "DV": v}
         tensors |= {"L": results.log_sums.astype(np.float32), "D": (results.out * dout).sum(1).astype(np.float32)}
         tensors |= {name: np.zeros_like(tensors[name]) for name in expected}
         arguments = plain(queries, keys, heads, dim) | {"Sm_scale": scale}
+        arguments |= {"CAUSAL_TYPE": 3, "window_right": 0} if is_causal else {"CAUSAL_TYPE": 0}
         for name in f"Q K V B {own_tensors}".split():
             tensor = np.stack([tensors[name]] * heads)[None] if name in tensors else None
             strides = [0] * 3 if tensor is None else [it // tensor.itemsize for it in tensor.strides]

@@ -82,7 +82,9 @@ def insert(database: sqlite3.Connection, key: dict[str, Any], row: Row) -> None:
     for name, value in cells.items():
         if name.lower() not in known:
             kind = "TEXT" if isinstance(value, str) else "REAL" if isinstance(value, float) or name == "cost" else "INTEGER"
-            database.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} {kind}")
+            # A key that is new to the table was 0 for its rows.
+            default = " DEFAULT 0" if name in row.inputs and kind == "INTEGER" else ""
+            database.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} {kind}{default}")
     same, values = " AND ".join(f"{quoted(name)} = ?" for name in key), list(key.values())
     if row.is_estimate and database.execute(f"SELECT 1 FROM {table} WHERE {same} AND estimate IS NOT 1", values).fetchone():
         return

@@ -131,7 +131,9 @@ def build(request: Json) -> tuple[Json, bytes]:
     kernel = layers(vars(load(path)[0])[request["name"]])[-1]
     arguments, settings = image["arguments"], image["settings"]
     values = {it.name: it.default for it in kernel.params if it.has_default} | settings
-    values |= {name: tl.dtype(element) for name, element in image["types"].items()}
+    # A signature has `i8` and `u8`, where the language has `int8` and `uint8`.
+    spelled = {name: {"i": "int", "u": "uint"}.get(it[0], it[0]) + it[1:] for name, it in image["types"].items()}
+    values |= {name: tl.dtype(element) for name, element in spelled.items()}
     values |= dict.fromkeys(image["absent"])
     source = (triton.experimental.gluon._runtime.GluonASTSource if kernel.is_gluon() else triton.compiler.ASTSource)(
         kernel,

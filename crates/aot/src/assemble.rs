@@ -1,11 +1,7 @@
 //! Assembles one target's compiled images and lookup tables into a pack.
 
-use std::borrow::Cow;
-
-use rayon::prelude::*;
-use waveport_aot_pack::{self as pack, Index, Interface, Kernel, PackedImage, Variant};
+use waveport_aot_pack::{self as pack, Index, Interface, Kernel, PackedImage, Storage, Variant};
 use waveport_cache::{Cache, Key, Lookup};
-use waveport_container::kpack::{Compression, Encoder};
 
 use crate::compile::Compiled;
 use crate::error::{Context, Result};
@@ -64,14 +60,13 @@ pub fn kernel<'a>(
 }
 
 /// Compressing takes a hundredth as long as compiling, which is too long for a rebuild. So whole packs are cached too.
-pub fn pack(index: &Index, images: &[&Compiled], compression: Compression, cache: &Cache) -> Result<Vec<u8>> {
-    let (settings, stored) = (format!("{} {compression:?}", env!("CARGO_PKG_VERSION")), index.to_bytes());
+pub fn pack(index: &Index, images: &[&Compiled], storage: Storage, cache: &Cache) -> Result<Vec<u8>> {
+    let (settings, stored) = (format!("{} {storage:?}", env!("CARGO_PKG_VERSION")), index.to_bytes());
     let key = Key::of([settings.as_bytes(), &stored].into_iter().chain(images.iter().map(|it| &it.key.0[..])));
     let vacancy = match cache.look_up(key) {
         Lookup::Hit(pack) => return Ok(pack),
         Lookup::Miss(vacancy) => vacancy,
     };
-    let blobs = images.par_iter().map(|image| Encoder::new(compression)?.encode(Cow::Borrowed(&image.code)));
-    let pack = blobs.collect::<Result<Vec<_>, _>>().and_then(|blobs| pack::write(index, &blobs, compression));
+    let pack = pack::write(index, &Vec::from_iter(images.iter().map(|image| &image.code[..])), storage);
     pack.inspect(|pack| _ = vacancy.fill(pack)).cannot(format_args!("make the pack for {}", index.target))
 }

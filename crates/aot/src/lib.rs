@@ -31,8 +31,8 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use waveport_aot_pack::Index;
+pub use waveport_aot_pack::Storage;
 use waveport_cache::Cache;
-use waveport_container::kpack::Compression;
 use waveport_ray::Cluster;
 use waveport_target::Processor;
 
@@ -58,7 +58,7 @@ pub struct Builder<'a> {
     pub is_full: bool,
     /// Such as `T=fp16`. A variant is left out if it has a choice that is named here, but not with its value.
     pub only: &'a [(String, String)],
-    pub compression: Compression,
+    pub storage: Storage,
     pub keep_going: bool,
     /// For each image.
     pub seconds: u32,
@@ -147,10 +147,7 @@ impl Builder<'_> {
             }
             selections.push(kernels);
         }
-        if !ignored.is_empty() {
-            let columns = Vec::from_iter(ignored).join(", ");
-            (self.report)(Event::Warning(format!("these tuned values are no performance choices here: {columns}")));
-        }
+        ignored.into_iter().for_each(|warning| (self.report)(Event::Warning(warning)));
         Ok(selections)
     }
 
@@ -204,7 +201,7 @@ impl Builder<'_> {
                 target: target.name().into(),
                 kernels: kernels.collect::<Result<_>>()?,
             };
-            let bytes = assemble::pack(&index, &used, self.compression, self.cache)?;
+            let bytes = assemble::pack(&index, &used, self.storage, self.cache)?;
             packs.push(PackFile { name: format!("{library}_{target}.kpack"), target, images: used.len(), bytes });
         }
         let header = header::header(library, plans.iter().map(|plan| &plan.interface));

@@ -112,7 +112,8 @@ pub fn cell(value: &Value) -> Json {
     }
 }
 
-/// For each variant. A later database overrides an earlier one. Columns that were passed over go to `ignored`.
+/// For each variant. A processor's own rows come before those that it borrows, and then a later database's before an
+/// earlier one's. What is said about the columns that were passed over goes to `ignored`.
 pub fn winners(
     tables: &[Table],
     plan: &Plan<'_>,
@@ -122,11 +123,18 @@ pub fn winners(
     let variants = plan.variants();
     let mut all = vec![Winners::new(); variants.len()];
     let is_for = |table: &Table, it: Processor| table.kernel == plan.interface.name && table.processor == it.name();
-    let source = sources(target).into_iter().find(|&source| tables.iter().any(|table| is_for(table, source)));
-    for table in tables.iter().rev().filter(|table| source.is_some_and(|source| is_for(table, source))) {
+    let rows_of = |source| tables.iter().rev().filter(move |table| is_for(table, source));
+    for table in sources(target).into_iter().flat_map(rows_of) {
         let (axes, outputs) = (table.axes(plan), table.outputs(plan, ignored));
         let keys = plan.keys.iter().map(|&key| table.column(&format!("{INPUT}{}", plan.interface.arguments[key].name)));
         let keys: Vec<_> = keys.collect();
+        let used = Vec::from_iter(axes.iter().map(|&(_, column)| column).chain(keys.iter().flatten().copied()));
+        ignored.extend(table.colliding_inputs(&used).map(|column| {
+            format!(
+                "`{column}` of `{}` is no choice or key here, so only rows with its least value are used",
+                table.kernel
+            )
+        }));
         let mut groups = HashMap::<Vec<String>, Vec<&Vec<Json>>>::new();
         for row in &table.rows {
             groups.entry(axes.iter().map(|&(_, column)| spelling(&row[column])).collect()).or_default().push(row);
@@ -165,6 +173,16 @@ impl Table {
         plan.interface.axes.iter().enumerate().filter_map(with_column).collect()
     }
 
+    /// The inputs that tell apart rows which are the same in the `used` columns.
+    fn colliding_inputs(&self, used: &[usize]) -> impl Iterator<Item = &String> {
+        let (mut firsts, mut colliding) = (HashMap::new(), BTreeSet::new());
+        for row in &self.rows {
+            let first = *firsts.entry(Vec::from_iter(used.iter().map(|&column| &row[column]))).or_insert(row);
+            colliding.extend((0..row.len()).filter(|&column| first[column] != row[column]));
+        }
+        colliding.into_iter().map(|column| &self.columns[column]).filter(|name| name.starts_with(INPUT))
+    }
+
     /// The columns that set something, with its name and one of the values that the manifest has for it.
     fn outputs(&self, plan: &Plan<'_>, ignored: &mut BTreeSet<String>) -> Vec<(usize, String, Option<Value>)> {
         let mut outputs = Vec::new();
@@ -174,7 +192,8 @@ impl Table {
             if like.is_some() || plan.module.options.iter().any(|option| option == name) {
                 outputs.push((position, name.to_owned(), like.cloned()));
             } else {
-                ignored.insert(format!("`{column}` of `{}`", self.kernel));
+                ignored
+                    .insert(format!("`{column}` of `{}` is no performance choice here, and is ignored", self.kernel));
             }
         }
         outputs

@@ -45,8 +45,8 @@ pub struct Build {
     /// The library's name in files and C functions [default: the manifest's, or else that of its file]
     #[arg(long, value_parser = identifier)]
     name: Option<String>,
-    /// How each image is stored
-    #[arg(long, default_value = "zstd", value_parser = ["zstd", "none"])]
+    /// How images are stored: compressed together, compressed one by one, or as they are
+    #[arg(long, default_value = "solid", value_parser = ["solid", "zstd", "none"])]
     compression: String,
     /// Leave out the images that fail, and build the rest
     #[arg(long)]
@@ -91,7 +91,7 @@ struct Common {
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
     /// For each image
-    #[arg(long, value_name = "SECONDS", default_value_t = 480, value_parser = clap::value_parser!(u32).range(1..1 << 31))]
+    #[arg(long, value_name = "SECONDS", default_value_t = aot::SECONDS_FOR_EACH_IMAGE, value_parser = clap::value_parser!(u32).range(1..1 << 31))]
     time_limit: u32,
     /// Where compiled images are kept between builds [default: ~/.cache/waveport/aot]
     #[arg(long, value_name = "DIR")]
@@ -150,7 +150,11 @@ fn build(args: Build) -> Result<()> {
         targets: args.targets.into_iter().flat_map(|list| list.0).collect(),
         tuning: args.tuning,
         name: args.name,
-        is_uncompressed: args.compression == "none",
+        storage: match &*args.compression {
+            "none" => aot::Storage::Plain,
+            "zstd" => aot::Storage::Zstd,
+            _ => aot::Storage::Solid,
+        },
         keep_going: args.keep_going,
         ray: args.cluster.ray,
     };

@@ -7,8 +7,8 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use serde_json::{Value, json};
 use waveport::ErrorKind;
-use waveport::port::{Counts, Options, Report, Row, used_kernels};
-use waveport_install::libraries::{self, INTERCEPT};
+use waveport::port::{AttentionKernels, Counts, Options, Report, Row, used_kernels};
+use waveport_install::libraries::{self, AOT_RUNTIME, INTERCEPT};
 use waveport_process::messages::{count, printable};
 
 use crate::options::{Check, EngineChoice, Gpus, Ray};
@@ -31,6 +31,9 @@ pub struct Args {
     /// Translate now only the kernels in this log, which HSA_HOTSWAP_PROOF_LOG makes `waveport run` write
     #[arg(long, value_name = "LOG")]
     only_used: Option<PathBuf>,
+    /// The packs of `aot build --flash`, for an AOTriton that lacks a GPU [default: they are built, with Triton]
+    #[arg(long, value_name = "DIR")]
+    attention_packs: Option<PathBuf>,
     #[command(flatten)]
     choice: EngineChoice,
     /// If some kernels are refused, still write the copy
@@ -59,6 +62,8 @@ pub fn run(args: Args) -> Result<()> {
         targets: args.gpus.get(),
         output: args.output.unwrap_or_default(),
         hook: libraries::find(INTERCEPT)?,
+        attention_runtime: libraries::find(AOT_RUNTIME).ok(),
+        attention_packs: args.attention_packs,
         sources: args.from.join(","),
         only: args.only_used.as_deref().map(used_kernels).transpose()?,
         engine: args.choice.get()?,
@@ -106,6 +111,12 @@ fn write_table(out: &mut dyn Write, report: &Report, options: &Options) -> io::R
         let names = [&*printable(library), source.map_or("none", |it| it.processor.name()), target.name()];
         write_row(names, [native, retagged, transcoded, compiled, refused, deferred].map(ToString::to_string))?;
     }
+    for kernels in &report.attention {
+        match kernels {
+            AttentionKernels::Aotriton => writeln!(out, "attention: AOTriton's own images serve these GPUs")?,
+            AttentionKernels::Waveport => writeln!(out, "attention: waveport's kernels take the place of AOTriton's")?,
+        }
+    }
     match DecimalBytes(report.size) {
         size if report.has_output => writeln!(out, "wrote {}, with {size} of files", options.output.display()),
         size if options.dry_run => writeln!(out, "the copy would have about {size} of files"),
@@ -128,6 +139,7 @@ fn report_json(report: &Report) -> Value {
     json!({
         "libraries": Vec::from_iter(libraries),
         "refusals": Vec::from_iter(refusals),
+        "attention": Vec::from_iter(report.attention.iter().map(|kernels| format!("{kernels:?}").to_lowercase())),
         "bytes": report.size,
         "written": report.has_output,
     })

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
-use anyhow::Result;
-
+use anyhow::{Result, bail};
 use waveport::output::OutputDir;
+use waveport_aotriton::LIBRARY as AOTRITON;
 
 use crate::libraries::{self, AOT_RUNTIME as RUNTIME};
 use crate::package::{self, Package, texts};
@@ -62,10 +62,28 @@ pub fn prepare<const N: usize>(
         let archive = libraries::find(ARCHIVE)?;
         tree.add(&format!("lib/{ARCHIVE}"), |path| hide_symbols(&archive, path))?;
     }
+    if parts.shared_library {
+        add_aotriton(&tree, folder)?;
+    }
     let libraries = format!("set(WAVEPORT_AOT_SYSTEM_LIBRARIES \"{SYSTEM_LIBRARIES}\")\n");
     tree.add(&format!("{CMAKE}/system-libraries.cmake"), |path| fs::write(path, libraries))?;
     tree.add(&format!("{CMAKE}/waveport"), |path| symlink(program, path))?;
     Ok(tree)
+}
+
+/// The front for each release. Its name without a version is the newest one's.
+fn add_aotriton(tree: &OutputDir, folder: &Path) -> Result<()> {
+    let names = waveport_aotriton::RELEASES.map(|release| format!("{AOTRITON}.{release}"));
+    let link = folder.join("lib").join(AOTRITON);
+    if link.exists() && !link.with_file_name(RUNTIME).exists() {
+        let message = format!("{} is another installation's library", link.display());
+        bail!(waveport::Error::failed(message).with_help("choose a folder that holds no AOTriton"));
+    }
+    for (name, release) in names.iter().zip(waveport_aotriton::RELEASES) {
+        let front = waveport_aotriton::front(name, release, "$ORIGIN").expect("each listed release is served");
+        tree.add(&format!("lib/{name}"), |path| fs::write(path, &front))?;
+    }
+    tree.add(&format!("lib/{AOTRITON}"), |path| symlink(&names[names.len() - 1], path))
 }
 
 /// Cargo's archive exports all of zstd and of Rust's library, which would clash with a program's own. So what the
@@ -85,7 +103,8 @@ fn hide_symbols(archive: &Path, output: &Path) -> io::Result<()> {
 }
 
 fn declared_functions(header: &str) -> impl Iterator<Item = &str> {
-    let heads = header.lines().filter(|line| line.starts_with(char::is_alphabetic)).filter_map(|it| it.split_once('('));
+    let heads =
+        header.lines().filter(|line| line.starts_with(char::is_alphabetic)).filter_map(|it| it.split_once(['(', '[']));
     heads.filter_map(|(head, _)| Some(head.rsplit_once([' ', '*'])?.1)).filter(|name| name.starts_with("waveport_"))
 }
 

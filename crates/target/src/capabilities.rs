@@ -277,6 +277,15 @@ impl Processor {
         }
     }
 
+    /// The processor to compile Triton's kernels for, to run or translate them for this one.
+    pub const fn closest_with_triton_backend(self) -> Self {
+        match () {
+            () if self.has_triton_backend() => self,
+            () if self.has_wave32() => Self::GFX1100,
+            () => Self::GFX90A,
+        }
+    }
+
     /// The member of its family whose tuning serves those that have none of their own.
     pub const fn tuned_like(self) -> Self {
         match self.family() {

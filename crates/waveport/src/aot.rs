@@ -6,9 +6,8 @@ use std::{env, fs};
 
 use anyhow::Context;
 use waveport_aot_builder::{Builder, DEFAULT_TARGETS, Event, Manifest, PACKAGES, Tuner};
-pub use waveport_aot_builder::{Library, identifier_from, parse_targets};
+pub use waveport_aot_builder::{Library, Storage, identifier_from, parse_targets};
 use waveport_cache::Cache;
-use waveport_container::kpack::Compression;
 use waveport_target::Processor;
 
 use crate::error::{Error, Result};
@@ -17,8 +16,8 @@ use crate::pipeline::join_cluster;
 use crate::progress::{Meter, OnProgress};
 
 const CACHE_BYTES: u64 = 16 << 30;
-/// Slow to write, but as quick to read as any other level.
-const ZSTD_LEVEL: i32 = 19;
+/// The default limit.
+pub const SECONDS_FOR_EACH_IMAGE: u32 = 480;
 
 /// What building and tuning share.
 #[derive(Clone, Debug)]
@@ -38,6 +37,22 @@ pub struct Options {
     pub venv: Option<PathBuf>,
 }
 
+impl Options {
+    /// For the default set of flash attention.
+    pub fn flash() -> Self {
+        let seconds_for_each_image = SECONDS_FOR_EACH_IMAGE;
+        Self {
+            manifest: None,
+            is_full: false,
+            only: Vec::new(),
+            jobs: None,
+            seconds_for_each_image,
+            cache: None,
+            venv: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct BuildOptions {
     /// The folder to write to. Other files in it are kept.
@@ -48,7 +63,7 @@ pub struct BuildOptions {
     pub tuning: Vec<PathBuf>,
     /// Takes the place of the manifest's name in files and C functions.
     pub name: Option<String>,
-    pub is_uncompressed: bool,
+    pub storage: Storage,
     /// Leaves out the images that fail, and builds the rest.
     pub keep_going: bool,
     /// The address of a Ray cluster to compile on.
@@ -79,10 +94,9 @@ pub fn build(options: &Options, build: &BuildOptions, progress: OnProgress<'_>) 
     let cluster = build.ray.as_deref().map(|address| join_cluster(address, &["triton"])).transpose()?;
     let library = project.with_builder(&targets, progress, |builder| {
         let tuning = &[&project.manifest.tuning[..], &build.tuning].concat();
-        let compression = if build.is_uncompressed { Compression::None } else { builder.compression };
         let cluster = cluster.as_ref();
         let jobs = cluster.filter(|_| builder.jobs == 0).map_or(builder.jobs, |cluster| cluster.width());
-        Builder { tuning, compression, keep_going: build.keep_going, jobs, cluster, ..builder }.build()
+        Builder { tuning, storage: build.storage, keep_going: build.keep_going, jobs, cluster, ..builder }.build()
     })?;
     write(&library, folder, &build.output)?;
     for other in Processor::ALL.iter().filter(|other| !targets.contains(other)) {
@@ -169,7 +183,7 @@ impl<'a> Project<'a> {
             tuning: &[],
             is_full: self.options.is_full,
             only: &self.options.only,
-            compression: Compression::Zstd { level: ZSTD_LEVEL },
+            storage: Storage::default(),
             keep_going: false,
             seconds: self.options.seconds_for_each_image,
             jobs: self.options.jobs.unwrap_or(0),

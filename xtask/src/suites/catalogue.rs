@@ -214,7 +214,8 @@ const ROCSOLVER: Listed = Listed {
         // A size of zero or less only tests the checks of the arguments.
         let sizes = Vec::from_iter(numbers(test.parameters));
         let is_small = sizes.first()? >= &4 && sizes.iter().all(|size| (0..=50).contains(size));
-        (test.suite.starts_with("checkin_") && is_small).then(|| test.suite.to_owned())
+        // Debian leaves out the sparse matrices that the tests of refactorization read.
+        (test.suite.starts_with("checkin_") && is_small && !test.suite.contains("CSRRF")).then(|| test.suite.to_owned())
     },
 };
 
@@ -238,7 +239,7 @@ const MIOPEN: Listed = Listed {
         let is_any = |words: &[&str]| words.iter().any(|word| test.suite.contains(word));
         let is_small = work <= 2_000_000 && !is_any(&["Large", "Tuning", "Driver", "TunaNet", "DeepBench"]);
         // Debian builds MIOpen without its assembly kernels, Composable Kernel and MLIR.
-        let is_built = !is_any(&["Asm", "Wino", "ConvBias", "ConvGrp", "CK", "MLIR"]);
+        let is_built = !is_any(&["Asm", "IGemm", "Wino", "ConvBias", "ConvGrp", "CK", "MLIR"]);
         (test.suite.contains("GPU_") && !test.parameters.is_empty() && is_small && is_built)
             .then(|| test.suite.to_owned())
     },

@@ -4,6 +4,7 @@
 
 mod catalogue;
 mod cell;
+mod exports;
 mod findings;
 mod listing;
 mod page;
@@ -75,7 +76,8 @@ pub fn run(args: Args) -> Result<()> {
     let suffix = if args.engine == "auto" { String::new() } else { format!("-{}", args.engine) };
     let results = folder.join(format!("seed-{}{suffix}{}", args.seed, if args.check { "-check" } else { "" }));
     fs::create_dir_all(&results)?;
-    let workplace = Workplace::new(folder, waveport, &args.engine)?;
+    let workplace = Workplace::new(folder, waveport.clone(), &args.engine)?;
+    exports::check(&workplace, &waveport)?;
     let findings = args.check.then(|| findings::empty_folder(&results)).transpose()?;
     let session = Session { workplace, findings, seed: args.seed, timeout: Duration::from_secs(args.timeout), results };
 

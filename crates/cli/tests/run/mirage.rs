@@ -70,6 +70,11 @@ fn the_stand_ins_have_every_function_of_rocms_libraries_in_its_version() {
         assert!(ours.contains(&format!("{name}@@ROCR_1")), "{name}, which HIP needs after 7.2");
     }
     let ours = functions(&TREE.join("lib/libamd_comgr.so"));
+    // The suites compare ROCm 6.4 and 7.2 in the same way. This is all that they add to 6.3.
+    for name in ["set_device_lib_linking@@amd_comgr_2.9", "set_vfs@@amd_comgr3.1", "set_vfs@amd_comgr_3.1"] {
+        assert!(ours.contains(&format!("amd_comgr_action_info_{name}")), "{name}");
+    }
+    assert!(ours.contains("amd_comgr_get_cache_identifier@@amd_comgr_3.6"));
     assert!(ours.iter().filter(|name| name.contains("_transpile")).all(|name| name.ends_with("@@amd_comgr_3.2")));
     assert!(ours.contains("amd_comgr_hotswap_rewrite@@amd_comgr_3.2"));
     assert!(ours.contains("amd_comgr_hotswap_rewrite_with_options@@amd_comgr_3.4"));

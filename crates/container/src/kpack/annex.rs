@@ -37,7 +37,7 @@ fn toc_offset(archive: &[u8]) -> Option<usize> {
     usize::try_from(offset).ok().filter(|&offset| offset <= archive.len())
 }
 
-fn checksum(bytes: &[u8]) -> u32 {
+pub(super) fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(bytes);
     crc.sum()

@@ -28,6 +28,9 @@ const HEADER_SIZE: u64 = 64;
 /// The most that one object may expand to.
 pub const MAX_OBJECT_SIZE: u64 = 4 << 30;
 
+/// The most that objects which share a frame may total. A fetch expands all of it, in about half a millisecond.
+pub const MAX_SHARED_FRAME: usize = 384 << 10;
+
 // ROCm's own loader refuses a compressed archive beyond these.
 const MAX_FRAMES: usize = 1 << 20;
 const MAX_FRAME_BYTES: u64 = 4 << 30;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::toc::{Entry, Extent, SCHEME_NONE, SCHEME_ZSTD, Toc};
-use super::{Error, MAGIC, MAX_FRAMES, MAX_OBJECT_SIZE, VERSION, decode};
+use super::annex::checksum;
+use super::toc::{Entry, Extent, SCHEME_NONE, SCHEME_SOLID, SCHEME_ZSTD, Toc};
+use super::{Error, MAGIC, MAX_FRAMES, MAX_OBJECT_SIZE, MAX_SHARED_FRAME, VERSION, decode};
 use crate::plain::read_array;
 
 /// A zstd block takes at least 4 bytes, and gives at most 128 KiB.
@@ -24,6 +25,7 @@ pub struct Archive<B> {
 pub struct Stored<'a> {
     bytes: &'a [u8],
     size: u64,
+    part: Option<(u64, u32)>,
     is_compressed: bool,
 }
 
@@ -33,7 +35,7 @@ impl<B: AsRef<[u8]>> Archive<B> {
         let toc: Toc = decode(toc).map_err(Error::Toc)?;
         let (extents, is_compressed) = match toc.compression_scheme.as_deref().unwrap_or(SCHEME_NONE) {
             SCHEME_NONE => (toc.blobs.unwrap_or_default(), false),
-            SCHEME_ZSTD => {
+            SCHEME_ZSTD | SCHEME_SOLID => {
                 let area = toc.zstd_offset.zip(toc.zstd_size).map(|(offset, size)| Extent { offset, size });
                 (frames(body, area.ok_or(Error::Malformed("it does not say where its frames are"))?)?, true)
             }
@@ -72,7 +74,7 @@ impl<B: AsRef<[u8]>> Archive<B> {
 
     fn stored(&self, entry: &Entry) -> Option<Stored<'_>> {
         let bytes = slice(self.bytes.as_ref(), *self.extents.get(entry.ordinal)?)?;
-        Some(Stored { bytes, size: entry.original_size, is_compressed: self.is_compressed })
+        Some(Stored { bytes, size: entry.original_size, part: entry.part, is_compressed: self.is_compressed })
     }
 }
 
@@ -90,6 +92,12 @@ impl Stored<'_> {
                 .map_err(|_| Error::Corrupt("it does not start with a zstd frame".into()))?,
             false => Some(self.bytes.len() as u64),
         };
+        if let Some((start, sum)) = self.part {
+            let size = declared.filter(|&size| size <= MAX_SHARED_FRAME as u64).ok_or_else(wrong_size)?;
+            let frame = Self { size, part: None, ..*self }.read()?;
+            let object = slice(&frame, Extent { offset: start, size: self.size }).filter(|it| checksum(it) == sum);
+            return Ok(object.ok_or_else(|| Error::Corrupt("it is not where its entry says".into()))?.to_vec());
+        }
         if declared.is_some_and(|size| size != self.size) || self.size > MAX_ZSTD_RATIO * self.bytes.len() as u64 {
             return Err(wrong_size());
         }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const SCHEME_NONE: &str = "none";
 pub(super) const SCHEME_ZSTD: &str = "zstd-per-kernel";
+/// waveport's own. It is laid out like the last, but a frame may hold several objects.
+pub(super) const SCHEME_SOLID: &str = "zstd-solid";
 
 #[derive(Default, Deserialize, Serialize)]
 pub(super) struct Toc {
@@ -28,12 +30,15 @@ pub(super) struct Toc {
     pub zstd_size: Option<u64>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 pub(super) struct Entry {
     #[serde(rename = "type", skip_deserializing)]
     pub kind: String,
     pub ordinal: usize,
     pub original_size: u64,
+    /// For an object that shares its frame: where it starts there, and its CRC-32.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<(u64, u32)>,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Origin>,
 }

@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 
 use sha2::{Digest, Sha256};
 
-use super::toc::{Entry, Extent, Origin, SCHEME_NONE, SCHEME_ZSTD, Toc};
+use super::toc::{Entry, Extent, Origin, SCHEME_NONE, SCHEME_SOLID, SCHEME_ZSTD, Toc};
 use super::{HEADER_SIZE, MAGIC, MAX_FRAME_BYTES, MAX_FRAMES, MAX_OBJECT_SIZE, VERSION};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +77,18 @@ impl<W: Write + Seek> Writer<W> {
 
     /// An object equal to an earlier one is stored only once.
     pub fn add(&mut self, key: &str, arch: &str, blob: &Blob<'_>, origin: Option<Origin>) -> io::Result<()> {
+        self.enter(key, arch, blob, Entry { original_size: blob.original_size, metadata: origin, ..Entry::default() })
+    }
+
+    /// For an object that lies at `start` of a compressed blob, of at most [`MAX_SHARED_FRAME`](super::MAX_SHARED_FRAME)
+    /// bytes. ROCm's own loader cannot read such an archive.
+    pub fn add_part(&mut self, key: &str, arch: &str, blob: &Blob<'_>, start: u64, object: &[u8]) -> io::Result<()> {
+        let part = Some((start, super::annex::checksum(object)));
+        let entry = Entry { original_size: object.len() as u64, part, ..Entry::default() };
+        self.enter(key, arch, blob, entry)
+    }
+
+    fn enter(&mut self, key: &str, arch: &str, blob: &Blob<'_>, entry: Entry) -> io::Result<()> {
         if self.toc.toc.get(key).is_some_and(|arches| arches.contains_key(arch)) {
             return Err(io::Error::other(format!("`{key}` has two code objects for {arch}")));
         }
@@ -87,7 +99,7 @@ impl<W: Write + Seek> Writer<W> {
         if !self.toc.gfx_arches.iter().any(|known| known == arch) {
             self.toc.gfx_arches.push(arch.into());
         }
-        let entry = Entry { kind: "hsaco".into(), ordinal, original_size: blob.original_size, metadata: origin };
+        let entry = Entry { kind: "hsaco".into(), ordinal, ..entry };
         self.toc.toc.entry(key.into()).or_default().insert(arch.into(), entry);
         Ok(())
     }
@@ -113,7 +125,17 @@ impl<W: Write + Seek> Writer<W> {
         let Self { mut out, mut toc, is_compressed, extents, position, .. } = self;
         let mut header = [&MAGIC[..], &VERSION.to_le_bytes(), &position.to_le_bytes()].concat();
         header.resize(HEADER_SIZE as usize, 0);
-        toc.compression_scheme = Some(if is_compressed { SCHEME_ZSTD } else { SCHEME_NONE }.into());
+        let is_solid = toc.toc.values().flat_map(|arches| arches.values()).any(|entry| entry.part.is_some());
+        toc.compression_scheme = Some(
+            if is_solid {
+                SCHEME_SOLID
+            } else if is_compressed {
+                SCHEME_ZSTD
+            } else {
+                SCHEME_NONE
+            }
+            .into(),
+        );
         if is_compressed {
             header.extend((extents.len() as u32).to_le_bytes());
             (toc.zstd_offset, toc.zstd_size) = (Some(HEADER_SIZE), Some(position - HEADER_SIZE));

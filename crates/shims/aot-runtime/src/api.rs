@@ -9,7 +9,7 @@ use std::{ptr, slice};
 
 use waveport_aot_pack::{Arguments, Call};
 
-use crate::flash::{self, Params};
+use crate::flash::{self, LogSums, Params};
 use crate::hip::{Handle, Hip};
 use crate::library::{Bytes, Library};
 use crate::status::{self, Result, Status, report};
@@ -169,7 +169,7 @@ unsafe extern "C" fn waveport_attn_fwd(
     stream: Handle,
 ) -> Status {
     // SAFETY: the struct of that version, or null.
-    report(|| flash::forward(required(library, "library")?, unsafe { params(given, version) }?, stream))
+    report(|| flash::forward(required(library, "library")?, unsafe { params(given, version) }?, LogSums::OWN, stream))
 }
 
 #[unsafe(no_mangle)]
@@ -180,5 +180,5 @@ unsafe extern "C" fn waveport_attn_bwd(
     stream: Handle,
 ) -> Status {
     // SAFETY: the struct of that version, or null.
-    report(|| flash::backward(required(library, "library")?, unsafe { params(given, version) }?, stream))
+    report(|| flash::backward(required(library, "library")?, unsafe { params(given, version) }?, LogSums::OWN, stream))
 }

@@ -17,6 +17,7 @@ const PROPERTY_BYTES: usize = 4096;
 const ARCH_OFFSET: usize = 1160;
 
 const COPY_DEFAULT: c_int = 4;
+const MULTIPROCESSOR_COUNT: c_int = 63;
 /// The markers in `hipModuleLaunchKernel`'s `extra`.
 const BUFFER: usize = 1;
 const BUFFER_SIZE: usize = 2;
@@ -52,11 +53,15 @@ macro_rules! functions {
 
 functions! {
     hipDeviceSynchronize() -> c_int;
+    hipDeviceGetAttribute(&mut c_int, c_int, c_int) -> c_int;
     hipFree(Handle) -> c_int;
+    hipFreeAsync(Handle, Handle) -> c_int;
     hipGetDevice(&mut c_int) -> c_int;
     hipGetDevicePropertiesR0600(*mut u64, c_int) -> c_int;
     hipGetErrorName(c_int) -> *const c_char;
     hipMalloc(&mut Handle, usize) -> c_int;
+    hipMallocAsync(&mut Handle, usize, Handle) -> c_int;
+    hipMemset2DAsync(Handle, usize, c_int, usize, usize, Handle) -> c_int;
     hipMemcpy(*mut c_void, *const c_void, usize, c_int) -> c_int;
     hipModuleGetFunction(&mut Handle, Handle, *const c_char) -> c_int;
     hipModuleLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *const c_void, *const *const c_void) -> c_int;
@@ -178,6 +183,28 @@ impl Hip {
         let mut memory = Handle(0);
         // SAFETY: any size may be asked for.
         unsafe { call!(self.hipMalloc(&mut memory, size)) }.map(|()| memory)
+    }
+
+    pub fn allocate_on(&self, stream: Handle, size: usize) -> Result<Handle> {
+        let mut memory = Handle(0);
+        // SAFETY: the stream is the caller's.
+        unsafe { call!(self.hipMallocAsync(&mut memory, size, stream)) }.map(|()| memory)
+    }
+
+    pub fn free_on(&self, stream: Handle, memory: Handle) -> Result<()> {
+        // SAFETY: as above, and HIP refuses what it did not allocate.
+        unsafe { call!(self.hipFreeAsync(memory, stream)) }
+    }
+
+    pub fn fill_rows(&self, start: Handle, [pitch, width, rows]: [usize; 3], byte: u8, stream: Handle) -> Result<()> {
+        // SAFETY: the memory and the stream are the caller's, and HIP checks the bounds.
+        unsafe { call!(self.hipMemset2DAsync(start, pitch, byte.into(), width, rows, stream)) }
+    }
+
+    pub fn compute_units(&self, device: c_int) -> Result<c_int> {
+        let mut count = 0;
+        // SAFETY: it writes one integer.
+        unsafe { call!(self.hipDeviceGetAttribute(&mut count, MULTIPROCESSOR_COUNT, device)) }.map(|()| count)
     }
 
     /// It waits for the GPU.

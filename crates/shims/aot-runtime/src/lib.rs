@@ -6,6 +6,7 @@
 //!
 //! In every exported function, a pointer is null or valid as the header describes it, and a string ends with a NUL.
 
+mod aotriton;
 mod api;
 mod flash;
 mod hip;

@@ -56,7 +56,7 @@ struct Device {
 
 /// A library as one stream's device sees it.
 pub struct Session<'a> {
-    pub hip: &'static Hip,
+    hip: &'static Hip,
     stream: Handle,
     number: c_int,
     device: &'a Device,
@@ -101,7 +101,7 @@ impl Library {
             Ok(OpenPack { target: pack.index.target.parse().map_err(|error| bad_pack(&name, error))?, name, pack })
         };
         let packs = packs.map(|pack| open(pack?)).collect::<Result<_>>()?;
-        Ok(Self { packs, devices: (0..MAX_DEVICES).map(|_| Once::default()).collect(), description: OnceLock::new() })
+        Ok(Self { packs, devices: (0..MAX_DEVICES).map(|_| Once::new()).collect(), description: OnceLock::new() })
     }
 
     pub fn description(&self) -> &CString {
@@ -137,7 +137,7 @@ impl Library {
             let problem = format!("there is no pack for {arch}, and none can be translated for it; there are {built}");
             return Err(Status::UnsupportedGpu.because(problem));
         };
-        let slots = |kernel: &Kernel| kernel.images.iter().map(|_| Once::default()).collect();
+        let slots = |kernel: &Kernel| kernel.images.iter().map(|_| Once::new()).collect();
         Ok(Device { target, pack, modules: self.packs[pack].pack.index.kernels.iter().map(slots).collect() })
     }
 }
@@ -182,7 +182,17 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub fn on_device<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// The memory is there for the stream's later work.
+    pub fn allocate(&self, size: usize) -> Result<Handle> {
+        self.on_device(|| self.hip.allocate_on(self.stream, size))
+    }
+
+    /// After the stream's work so far.
+    pub fn free(&self, memory: Handle) -> Result<()> {
+        self.on_device(|| self.hip.free_on(self.stream, memory))
+    }
+
+    fn on_device<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.hip.on_device(self.number, work)
     }
 
@@ -209,19 +219,17 @@ fn bad_pack(name: &str, problem: impl std::fmt::Display) -> crate::status::Error
 }
 
 /// Made by one thread while the others wait. After a failure, the next one tries again.
-struct Once<T> {
+pub struct Once<T> {
     value: OnceLock<T>,
     making: Mutex<()>,
 }
 
-impl<T> Default for Once<T> {
-    fn default() -> Self {
+impl<T> Once<T> {
+    pub const fn new() -> Self {
         Self { value: OnceLock::new(), making: Mutex::new(()) }
     }
-}
 
-impl<T> Once<T> {
-    fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    pub fn get(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         if let Some(value) = self.value.get() {
             return Ok(value);
         }

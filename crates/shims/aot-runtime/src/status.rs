@@ -23,7 +23,7 @@ pub enum Status {
 }
 
 #[derive(Clone, Debug)]
-pub struct Error(Status, String);
+pub struct Error(pub Status, pub String);
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -46,12 +46,15 @@ impl From<CallError> for Error {
     }
 }
 
+/// Turns a panic into an error.
+pub fn catch(body: impl FnOnce() -> Result<()>) -> Result<()> {
+    let panicked = |_| Err(Status::Internal.because("waveport panicked; standard error has the details"));
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked)
+}
+
 /// Runs the body of an exported function. No panic gets past it.
 pub fn report(body: impl FnOnce() -> Result<()>) -> Status {
-    let panicked = |_| Err(Status::Internal.because("waveport panicked; standard error has the details"));
-    let Err(Error(status, message)) = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked) else {
-        return Status::Success;
-    };
+    let Err(Error(status, message)) = catch(body) else { return Status::Success };
     let _ = LAST.try_with(|last| last.replace(CString::new(message.replace('\0', " ")).unwrap_or_default()));
     status
 }

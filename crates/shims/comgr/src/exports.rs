@@ -80,5 +80,24 @@ forward! {
         amd_comgr_action_info_set_bundle_entry_ids
     }
     "amd_comgr_2.9" { amd_comgr_action_info_set_device_lib_linking }
-    "amd_comgr_3.1" { amd_comgr_action_info_set_vfs }
+    "amd_comgr3.1" { amd_comgr_action_info_set_vfs }
+    "amd_comgr_3.3" {
+        amd_comgr_action_info_get_block_sizes amd_comgr_action_info_get_block_sizes_count
+        amd_comgr_action_info_set_block_sizes
+    }
+    "amd_comgr_3.5" {
+        amd_comgr_action_info_get_package_entry_id amd_comgr_action_info_get_package_entry_id_count
+        amd_comgr_action_info_set_package_entry_ids
+    }
+    "amd_comgr_3.6" { amd_comgr_get_cache_identifier }
 }
+
+// ROCm's builds spell this version without the underscore, and some of its sources with it.
+std::arch::global_asm!(
+    ".pushsection .text",
+    ".globl set_vfs_respelled",
+    ".type set_vfs_respelled, @function",
+    ".symver set_vfs_respelled, amd_comgr_action_info_set_vfs@amd_comgr_3.1, remove",
+    "set_vfs_respelled: jmp amd_comgr_action_info_set_vfs@PLT",
+    ".popsection",
+);

@@ -64,7 +64,8 @@ impl CodeFile {
 
 impl Modules {
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
-        if Linking::read(&map(path)?).is_ok_and(|linking| linking.is_none())
+        if !super::attention::is_image(path)
+            && Linking::read(&map(path)?).is_ok_and(|linking| linking.is_none())
             && let Some(file) = CodeFile::read(path)?
         {
             self.0.entry(without_processors(path)).or_default().push(file);

@@ -3,6 +3,7 @@
 //! The copy keeps all of the input's code. It adds the hook, which its HIP loads by itself, and a
 //! [store](crate::store) of translations.
 
+mod attention;
 mod budget;
 mod code_files;
 mod inputs;
@@ -16,6 +17,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use attention::Aotriton;
+pub use attention::AttentionKernels;
 use inputs::Unit;
 pub use inputs::used_kernels;
 use needs::Needs;
@@ -38,6 +41,10 @@ pub struct Options {
     pub output: PathBuf,
     /// The path of `libhotswap_intercept.so`, which the copy gets.
     pub hook: PathBuf,
+    /// The path of `libwaveport_aot.so`, which the copy gets in place of an AOTriton that lacks a GPU.
+    pub attention_runtime: Option<PathBuf>,
+    /// A folder with the packs of flash attention for it. Without one, they are built.
+    pub attention_packs: Option<PathBuf>,
     /// The sources to take, as in `WAVEPORT_SOURCE`. The copy remembers them.
     pub sources: String,
     /// The symbols of the only kernels to translate now. Others are translated at their first launch.
@@ -60,6 +67,8 @@ impl Options {
             targets,
             output,
             hook,
+            attention_runtime: None,
+            attention_packs: None,
             sources: String::new(),
             only: None,
             engine: Engine::Auto,
@@ -85,12 +94,20 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
     for unit in &units {
         unit.check_portable()?;
         let needs = Needs::find(&unit.survey, &cards, &requests, |binary| binary.is_used)?;
-        if needs.groups.is_empty() {
+        let aotriton = Aotriton::find(&unit.survey)?;
+        if needs.groups.is_empty() && aotriton.is_none() {
             return Err(Error::failed(format_args!("{}: no GPU code was found in it or in what it loads", unit.name)));
         }
-        let tree = TreePlan::new(&unit.survey, &unit.home, !unit.is_wheel, |binary| needs.lacks_code(binary));
-        let tree = tree.with_context(|| unit.name.clone())?;
-        planned.push((unit, needs, tree));
+        report.attention.extend(aotriton.iter().map(|aotriton| aotriton.kernels_for(&cards)));
+        let replaced = aotriton.filter(|aotriton| aotriton.kernels_for(&cards) == AttentionKernels::Waveport);
+        let changes = |binary: &_| needs.lacks_code(binary) || replaced.is_some() && attention::is_aotriton(binary);
+        let tree = TreePlan::new(&unit.survey, &unit.home, !unit.is_wheel, changes);
+        let mut tree = tree.with_context(|| unit.name.clone())?;
+        if let Some(aotriton) = &replaced {
+            let runtime = options.attention_runtime.as_ref().context("libwaveport_aot.so is missing")?;
+            aotriton.replace(&mut tree, &unit.home, runtime)?;
+        }
+        planned.push((unit, needs, tree, replaced));
     }
     let binaries = Vec::from_iter(units.iter().flat_map(|unit| &unit.survey.binaries).map(|binary| binary.name()));
     if let Some(name) = requests.unknown_library(&binaries) {
@@ -100,14 +117,18 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
         )));
     }
     let mut used =
-        planned.iter().flat_map(|(_, needs, _)| &needs.groups).flat_map(|group| group.wishes.iter().flatten());
+        planned.iter().flat_map(|(_, needs, ..)| &needs.groups).flat_map(|group| group.wishes.iter().flatten());
     if let Some(source) = requests.for_all.filter(|source| !used.any(|wish| wish.source.processor == source.processor))
     {
         return Err(Error::usage(format_args!(
             "--from names {source}, but no library has such code that can be ported"
         )));
     }
-    for (unit, needs, tree) in &mut planned {
+    for (unit, needs, tree, replaced) in &mut planned {
+        if let Some(aotriton) = replaced.as_ref().filter(|_| !options.dry_run) {
+            let packs = aotriton.packs(&cards, options, scratch.path(), workers, progress)?;
+            tree.members.extend(packs.into_iter().map(|(place, pack)| (unit.home.join(place), Member::New(pack))));
+        }
         let folder = work.as_ref().map(|work| work.translations(options)).transpose()?;
         let made = Translations { options, workers, folder: folder.as_deref() }.make(needs, progress, &mut report)?;
         tree.members.extend(made.into_iter().map(|(place, file)| (unit.home.join(place), Member::File(file))));
@@ -121,13 +142,13 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
         }
         report.size += tree.size();
     }
-    if report.rows.iter().all(Row::has_code) {
+    if report.rows.iter().all(Row::has_code) && !report.attention.contains(&AttentionKernels::Waveport) {
         log::warn!("all libraries have code for these GPUs, so the original runs on them too");
     }
     let Some(work) = work.filter(|_| options.keep_going || report.refusals.is_empty()) else { return Ok(report) };
 
     let meter = Meter::start("copying", report.size, progress);
-    for (unit, _, tree) in &planned {
+    for (unit, _, tree, _) in &planned {
         let copy = if unit.is_wheel { work.scratch().join(&unit.place) } else { work.output().join(&unit.place) };
         let destination = work.destination().join(&unit.place).components().collect::<PathBuf>();
         tree.write(&copy, &destination, &|bytes| meter.advance(bytes))?;
@@ -152,5 +173,9 @@ pub fn diagnose(path: &Path, targets: &[TargetId]) -> Result<Diagnosis> {
     let stores = unit.stores(|binary| binary.is_used)?;
     let requests = Requests::parse(stores.first().map_or("", |store| &store.manifest.sources), store::MANIFEST)?;
     let needs = Needs::find(&unit.survey, &needs::cards(targets)?, &requests, |binary| binary.is_used)?;
-    Ok(Diagnosis { rows: needs.rows(&stores)?, is_copy: unit.is_copy()? })
+    let mut rows = needs.rows(&stores)?;
+    rows.extend(
+        Aotriton::find(&unit.survey)?.iter().flat_map(|aotriton| needs.cards.iter().map(|&card| aotriton.row(card))),
+    );
+    Ok(Diagnosis { rows, is_copy: unit.is_copy()? })
 }

@@ -9,6 +9,7 @@ use waveport_port::{Binary, Member, Survey};
 use waveport_target::{Processor, TargetId};
 use waveport_translate::{Route, best_source, route};
 
+use super::attention::is_aotriton;
 use super::code_files::{CodeFile, Modules, files_in, targets, without_processors};
 use super::report::Row;
 use crate::error::Error;
@@ -74,7 +75,9 @@ impl Needs {
         let mut needs = Self { cards: cards.to_vec(), groups: Vec::new(), shown: Vec::new() };
         let (mut taken, mut askers) =
             (BTreeSet::from_iter(survey.binaries.iter().map(|it| it.real.clone())), Vec::new());
-        for binary in survey.binaries.iter().filter(|binary| binary.reaches_hip && counts(binary)) {
+        for binary in
+            survey.binaries.iter().filter(|binary| binary.reaches_hip && counts(binary) && !is_aotriton(binary))
+        {
             let contents = Contents::read(&binary.real, |_| true).unwrap_or_default();
             let wish = |&card| wish_of(survey, binary, card, requests, &[]);
             let (mut wishes, mut modules) = (cards.iter().map(wish).collect::<Result<Vec<_>>>()?, Modules::default());

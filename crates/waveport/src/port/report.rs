@@ -19,6 +19,8 @@ pub struct Report {
     /// Of the copy's files, in bytes. A dry run estimates that of the translations.
     pub size: u64,
     pub has_output: bool,
+    /// For each input that holds AOTriton.
+    pub attention: Vec<super::AttentionKernels>,
 }
 
 /// One library on one GPU.

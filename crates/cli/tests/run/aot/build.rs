@@ -125,3 +125,17 @@ fn a_request_for_an_image_needs_none_of_the_users_files() {
     let project = Project::new();
     project.shell("python3 remote_worker.py").prints("the same code\n");
 }
+
+#[test]
+fn a_pack_with_an_index_of_version_1_opens_and_is_larger_than_the_same_images_are_now() {
+    let bytes = std::fs::read(super::repository("fuzz/seeds/files/fill_gfx942.kpack")).unwrap();
+    assert_eq!(waveport_container::kpack::annex::find(&bytes).unwrap().unwrap()[0], 1);
+    let images =
+        |pack: &Pack<&[u8]>| Vec::from_iter(pack.index.kernels[0].images.iter().map(|it| pack.read(it).unwrap()));
+    let old = Pack::parse(&bytes[..]).unwrap();
+    let codes = images(&old);
+    assert!(!codes.is_empty() && codes.iter().all(|code| code.starts_with(b"\x7fELF")));
+    let new =
+        waveport_aot_pack::write(&old.index, &Vec::from_iter(codes.iter().map(Vec::as_slice)), <_>::default()).unwrap();
+    assert!(images(&Pack::parse(&new[..]).unwrap()) == codes && new.len() < bytes.len());
+}

@@ -1,5 +1,6 @@
 //! Tests `waveport aot` with stock Triton, and its runtime library on the real HIP.
 
+mod aotriton;
 mod attention;
 mod build;
 mod mistakes;

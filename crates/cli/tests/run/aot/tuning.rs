@@ -86,3 +86,30 @@ fn tuning_on_a_virtual_gpu_estimates_the_cheapest_right_candidate_and_keeps_meas
     tune().ends_with(1).says("no candidate of `fill` gives the reference's results");
     assert!(project.read("tuned.sqlite3") == database);
 }
+
+#[test]
+fn a_gpus_own_rows_lie_over_gfx1100s_and_causal_rows_have_cells_of_their_own() {
+    let project = Project::new();
+    project.sql(
+        "CREATE TABLE 'FLASH$attn_fwd' (gpu TEXT, 'inputs$CAUSAL_TYPE' INTEGER, 'inputs$Max_seqlen_q' INTEGER,
+           'inputs$USE_ALIBI' INTEGER, 'tuned_kernel$BLOCK_M' INTEGER);
+         INSERT INTO 'FLASH$attn_fwd' VALUES ('gfx1100_mod0', 0, 16, 0, 16), ('gfx1100_mod0', 3, 16, 0, 32),
+           ('gfx1100_mod0', 0, 64, 0, 16), ('gfx1100_mod0', 3, 64, 0, 16), ('gfx1101_mod0', 0, 64, 0, 32),
+           ('gfx1101_mod0', 0, 64, 1, 16)",
+    );
+    let build = "aot build --flash --targets gfx1101 --tuning tuned.sqlite3 --only T=fp16,BLOCK_DMODEL=64 -j 1 -o out";
+    project
+        .shell(&format!("waveport {build}"))
+        .ends_with(0)
+        .says("`inputs$USE_ALIBI` of `attn_fwd` is no choice or key");
+    let pack = project.pack("out/flash_gfx1101.kpack");
+    let kernel = &pack.index.kernels[0];
+    for (queries, causal, expected) in [(16, 0, 16), (16, 3, 32), (64, 0, 32), (64, 3, 16)] {
+        let value = |name: &str| {
+            [("Max_seqlen_q", queries), ("CAUSAL_TYPE", causal)].iter().find(|it| it.0 == name).map_or(16, |it| it.1)
+        };
+        let values =
+            kernel.interface.arguments.iter().map(|it| value(&it.name)).chain([Element::Fp16 as i64, 64, 1, 1, 1]);
+        assert!(picked(kernel, &Vec::from_iter(values)).contains(&format!("BLOCK_M={expected}")), "{queries} {causal}");
+    }
+}

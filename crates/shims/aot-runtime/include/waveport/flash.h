@@ -31,8 +31,8 @@ typedef struct waveport_tensor {
 
 /* Start from all zeros. The backward pass takes the forward pass's values, with its own fields added. */
 typedef struct waveport_attn_params {
-  /* [batch, heads, sequence, dim], all fp16, bf16 or fp32, and aligned to 16 bytes. The last stride is 1, and the others
-   * are multiples of 8. Query head h uses head h / (Hq / Hk) of K and V. */
+  /* [batch, heads, sequence, dim], all fp16, bf16 or fp32. A tensor is copied unless it is aligned to 16 bytes, its last
+   * stride is 1 and its others are multiples of 8. Query head h uses head h / (Hq / Hk) of K and V. */
   waveport_tensor Q, K, V, Out;
   /* Optional, [batch, heads, Sq, Sk]. Scores are Sm_scale * Q.K + B. A size of 1 or a stride of 0 broadcasts. */
   waveport_tensor B;
@@ -45,7 +45,7 @@ typedef struct waveport_attn_params {
   waveport_tensor encoded_softmax;
   /* Backward. Each has the shape of what it is the gradient of. DB is optional, and is never broadcast. */
   waveport_tensor DO, DQ, DK, DV, DB;
-  /* Backward: work space like L. Without it, the call allocates some, and so waits for the GPU. */
+  /* Backward: work space like L. Without it, the call allocates some on the stream. */
   waveport_tensor D;
   /* On the device. Dropout needs the seed. Its counters start at *philox_offset1 + philox_offset2. */
   const uint64_t *philox_seed_ptr, *philox_offset1;
@@ -64,6 +64,9 @@ waveport_status waveport_attn_fwd(const waveport_library *library, const wavepor
                                   void *stream);
 waveport_status waveport_attn_bwd(const waveport_library *library, const waveport_attn_params *params, int32_t version,
                                   void *stream);
+
+/* Only for libaotriton_v2.so. */
+extern const void *const waveport_aotriton_table[];
 
 #ifdef __cplusplus
 }

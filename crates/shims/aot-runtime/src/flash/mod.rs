@@ -2,76 +2,130 @@
 //! objects before its first launch.
 
 mod params;
+mod staging;
 
 use waveport_aot_pack::{Arguments, Call, Element, Kernel, Variant};
 
 use crate::hip::Handle;
 use crate::library::{Library, Session};
 use crate::status::{Result, Status};
-pub use params::Params;
-use params::{Problem, Tensor, Use, invalid};
+pub use params::{CORNERS, Params, Tensor};
+use params::{Problem, Use, invalid};
+pub use staging::LogSums;
+use staging::Staging;
 
 pub const VERSION: i32 = 1;
 
-const WIDTHS: [u64; 5] = [16, 32, 64, 128, 256];
+const WIDTHS: [u64; 6] = [16, 32, 64, 128, 256, 512];
 
 /// Values for consecutive arguments of a kernel, with the name of the first.
 type Group<'a> = (&'static str, &'a [i64]);
 
-pub fn forward(library: &Library, params: &Params, stream: Handle) -> Result<()> {
-    let problem = Problem::new(params)?;
+/// A kernel's position, and the values of a call.
+type BoundCall = (usize, Vec<i64>);
+
+/// With the tensors that both passes read in a layout that the kernels take.
+fn with_inputs(staging: &mut Staging<'_>, given: &Problem<'_>) -> Result<Params> {
+    let (params, [q, k, v, _]) = (given.params, given.shapes());
+    Ok(Params {
+        q: staging.operand(given, params.q, q, Use::Read)?,
+        k: staging.operand(given, params.k, k, Use::Read)?,
+        v: staging.operand(given, params.v, v, Use::Read)?,
+        bias: staging.scores(given, params.bias, Use::Read)?,
+        ..*params
+    })
+}
+
+pub fn forward(library: &Library, params: &Params, kept: LogSums, stream: Handle) -> Result<()> {
+    let (given, session) = (Problem::new(params)?, library.on(stream)?);
+    let (mut staging, out_shape) = (Staging::new(&session), given.shapes()[3]);
+    let params = &Params {
+        out: staging.operand(&given, params.out, out_shape, Use::Write)?,
+        log_sums: staging.log_sums(&given, kept, Use::Write)?,
+        ..with_inputs(&mut staging, &given)?
+    };
+    let problem = Problem { params, ..given };
     let log_sums = if params.log_sums.is_present() { problem.rows("L", &params.log_sums, Use::Write)? } else { [0; 3] };
     let shared = Shared::new(&problem, log_sums)?;
-    let out = problem.operand("Out", &params.out, problem.shapes()[3], Use::Write)?;
-    let signs = problem.scores("encoded_softmax", &params.encoded_softmax, Use::Write)?;
+    let out = problem.operand("Out", &params.out, out_shape, Use::Write)?;
     let outputs =
         [params.seed_output, params.offset_output].map(|it| if params.dropout > 0.0 { it.cast_signed() } else { 0 });
 
-    let session = library.on(stream)?;
     let mut calls = vec![shared.call(&session, "attn_fwd", &[("Out", &out), ("seed_output", &outputs)])?];
     if params.encoded_softmax.is_present() {
-        let [batches, heads, _, queries, keys, ..] = shared.sizes;
-        let groups: [Group<'_>; 3] =
-            [("batches", &[batches, heads, queries, keys]), ("seed", &shared.dropout), ("Signs", &signs)];
-        calls.push(bind(&session, "dropout_signs", groups.into_iter(), |_| vec![problem.element as i64])?);
+        calls.push(signs_call(&session, params, problem.element, problem.scores_shape())?);
     }
-    launch(&session, &calls)
+    staging.launch(&calls)
 }
 
-pub fn backward(library: &Library, params: &Params, stream: Handle) -> Result<()> {
-    let problem = Problem::new(params)?;
+/// Fills `encoded_softmax` alone.
+pub fn dropout_signs(library: &Library, params: &Params, stream: Handle) -> Result<()> {
+    let Tensor { sizes, dtype, .. } = params.encoded_softmax;
+    let element =
+        Element::numbered(dtype.into()).ok_or_else(|| invalid("`encoded_softmax` is null, or has no type"))?;
+    let session = library.on(stream)?;
+    launch(&session, [&signs_call(&session, params, element, sizes)?].into_iter())
+}
+
+fn signs_call(session: &Session<'_>, params: &Params, element: Element, shape: [u64; 4]) -> Result<BoundCall> {
+    let [batch, head, row, _] = params.encoded_softmax.check("encoded_softmax", element, shape, Use::Write, false)?;
+    let (sizes, signs) = (shape.map(u64::cast_signed), [params.encoded_softmax.data.cast_signed(), batch, head, row]);
+    let groups: [Group<'_>; 3] = [("batches", &sizes), ("seed", &params.dropout_arguments()?), ("Signs", &signs)];
+    bind(session, "dropout_signs", groups.into_iter(), |_| vec![element as i64])
+}
+
+/// `D` in the shape that the kernels need, if it is contiguous and has the room. Otherwise it is absent.
+pub fn as_deltas(params: &Params) -> Result<Tensor> {
+    let (shape, Tensor { data, sizes: [rows, columns, ..], .. }) = (Problem::new(params)?.rows_shape(), params.deltas);
+    let strides = params.deltas.check("D", Element::Fp32, [rows, columns], Use::Write, false);
+    let is_contiguous = strides.is_ok_and(|[row, _]| rows == 1 || row == columns.cast_signed());
+    let has_room = rows.saturating_mul(columns) >= shape[0].saturating_mul(shape[1]);
+    Ok(if is_contiguous && has_room { Tensor::of_rows(data, shape) } else { Tensor::default() })
+}
+
+pub fn backward(library: &Library, params: &Params, kept: LogSums, stream: Handle) -> Result<()> {
+    let (given, session) = (Problem::new(params)?, library.on(stream)?);
+    let (mut staging, [q_shape, k_shape, v_shape, out_shape]) = (Staging::new(&session), given.shapes());
+    if params.d_bias.is_present() && !params.bias.is_present() {
+        return Err(invalid("`DB` is given, but `B` is not"));
+    }
+    // Under a large mask `L` must be exact, which a change of base and back is not. So it is computed again.
+    let repeats_forward = kept.is_base_2 && params.bias.is_present();
+    let params = &Params {
+        out: staging.operand(&given, params.out, out_shape, Use::Read)?,
+        d_out: staging.operand(&given, params.d_out, out_shape, Use::Read)?,
+        d_q: staging.operand(&given, params.d_q, q_shape, Use::Write)?,
+        d_k: staging.operand(&given, params.d_k, k_shape, Use::Write)?,
+        d_v: staging.operand(&given, params.d_v, v_shape, Use::Write)?,
+        d_bias: staging.scores(&given, params.d_bias, Use::Write)?,
+        log_sums: if repeats_forward {
+            staging.allocate_rows(&given)?
+        } else {
+            staging.log_sums(&given, kept, Use::Read)?
+        },
+        deltas: if params.deltas.is_present() { params.deltas } else { staging.allocate_rows(&given)? },
+        ..with_inputs(&mut staging, &given)?
+    };
+    let problem = Problem { params, ..given };
     let shared = Shared::new(&problem, problem.rows("L", &params.log_sums, Use::Read)?)?;
-    let [q_shape, k_shape, v_shape, out_shape] = problem.shapes();
     let out = problem.operand("Out", &params.out, out_shape, Use::Read)?;
     let d_out = problem.operand("DO", &params.d_out, out_shape, Use::Read)?;
     let d_q = problem.operand("DQ", &params.d_q, q_shape, Use::Write)?;
     let d_k = problem.operand("DK", &params.d_k, k_shape, Use::Write)?;
     let d_v = problem.operand("DV", &params.d_v, v_shape, Use::Write)?;
     let d_bias = problem.scores("DB", &params.d_bias, Use::Write)?;
-    if params.d_bias.is_present() && !params.bias.is_present() {
-        return Err(invalid("`DB` is given, but `B` is not"));
-    }
+    let deltas = problem.rows("D", &params.deltas, Use::Write)?;
 
-    let session = library.on(stream)?;
-    let run = |deltas: &Tensor| {
-        let deltas = problem.rows("D", deltas, Use::Write)?;
-        let queries = [("DO", &d_out[..]), ("D", &deltas), ("Out", &out), ("DQ", &d_q), ("DB", &d_bias)];
-        let keys = [("DO", &d_out[..]), ("D", &deltas), ("DK", &d_k), ("DV", &d_v), ("Out", &out)];
-        launch(
-            &session,
-            &[shared.call(&session, "bwd_kernel_dq", &queries)?, shared.call(&session, "bwd_kernel_dk_dv", &keys)?],
-        )
-    };
-    if params.deltas.is_present() {
-        return run(&params.deltas);
+    let mut calls = Vec::new();
+    if repeats_forward {
+        let unused = problem.operand("Out", &staging.allocate(problem.element, out_shape)?, out_shape, Use::Write)?;
+        calls.push(shared.call(&session, "attn_fwd", &[("Out", &unused), ("seed_output", &[0; 2])])?);
     }
-    session.on_device(|| {
-        let [rows, columns] = problem.rows_shape();
-        let memory = session.hip.allocate(rows.saturating_mul(columns).saturating_mul(4) as usize)?;
-        let (sizes, strides) = ([rows, columns, 0, 0], [columns.cast_signed(), 1, 0, 0]);
-        let result = run(&Tensor { data: memory.0 as u64, sizes, strides, dtype: Element::Fp32 as i32 });
-        result.and(session.hip.free(memory))
-    })
+    let queries = [("DO", &d_out[..]), ("D", &deltas), ("Out", &out), ("DQ", &d_q), ("DB", &d_bias)];
+    let keys = [("DO", &d_out[..]), ("D", &deltas), ("DK", &d_k), ("DV", &d_v), ("Out", &out)];
+    calls
+        .extend([shared.call(&session, "bwd_kernel_dq", &queries)?, shared.call(&session, "bwd_kernel_dk_dv", &keys)?]);
+    staging.launch(&calls)
 }
 
 /// The arguments that the three attention kernels start with.
@@ -90,20 +144,10 @@ impl<'a> Shared<'a> {
         let (q, k, v) = (read("Q", &params.q, 0)?, read("K", &params.k, 1)?, read("V", &params.v, 2)?);
         let operands = [q, k, v, problem.scores("B", &params.bias, Use::Read)?];
         let sizes = [batches, heads, group, queries, keys, dim_qk, dim_v].map(u64::cast_signed);
-        let p = f64::from(params.dropout);
-        let threshold = ((p - 0.5) * f64::from(u32::MAX)).floor() as i64;
-        let [seed, offset1, offset2] =
-            if p > 0.0 { [params.seed, params.offset1, params.offset2].map(u64::cast_signed) } else { [0; 3] };
-        Ok(Self {
-            problem,
-            operands,
-            log_sums,
-            sizes,
-            dropout: [seed, offset1, offset2, threshold, float(1.0 / (1.0 - p))],
-        })
+        Ok(Self { problem, operands, log_sums, sizes, dropout: params.dropout_arguments()? })
     }
 
-    fn call(&self, session: &Session<'_>, kernel: &str, own: &[Group<'_>]) -> Result<(usize, Vec<i64>)> {
+    fn call(&self, session: &Session<'_>, kernel: &str, own: &[Group<'_>]) -> Result<BoundCall> {
         let (Problem { params, sequences, window, .. }, [q, k, v, bias]) = (self.problem, &self.operands);
         let [queries, keys] = sequences.map(|addresses| addresses.map(u64::cast_signed));
         let shared: [Group<'_>; _] = [
@@ -119,7 +163,9 @@ impl<'a> Shared<'a> {
             ("window_left", &window.map(i64::from)),
             ("seed", &self.dropout),
         ];
-        bind(session, kernel, shared.into_iter().chain(own.iter().copied()), |kernel| self.leanest(kernel).into())
+        let causal = [params.causal_type.into()];
+        let groups = shared.into_iter().chain(own.iter().copied()).chain([("CAUSAL_TYPE", &causal[..])]);
+        bind(session, kernel, groups, |kernel| self.leanest(kernel).into())
     }
 
     /// The choices of the narrowest image in the pack that can serve the call, and of those the one with least in it.
@@ -142,17 +188,18 @@ fn float(value: f64) -> i64 {
     value.to_bits().cast_signed()
 }
 
-/// The kernel's position, and the values of a call.
+/// A kernel in the pack of an earlier release takes only the first groups.
 fn bind<'a>(
     session: &Session<'_>,
     name: &str,
     groups: impl Iterator<Item = Group<'a>>,
     choose: impl FnOnce(&Kernel) -> Vec<i64>,
-) -> Result<(usize, Vec<i64>)> {
-    let (position, kernel) = session.kernel("flash attention", |kernel| kernel.interface.name == name)?;
+) -> Result<BoundCall> {
+    let (position, kernel) = session.kernel(name, |kernel| kernel.interface.name == name)?;
     let (arguments, mut values) = (&kernel.interface.arguments, Vec::with_capacity(64));
     for (first, group) in groups {
-        if arguments.get(values.len()).is_none_or(|argument| argument.name != first) {
+        let Some(argument) = arguments.get(values.len()) else { break };
+        if argument.name != first {
             return Err(Status::NoKernel.because(format_args!("this `{name}` is not from this version of waveport")));
         }
         values.extend(group);
@@ -161,14 +208,11 @@ fn bind<'a>(
     Ok((position, values))
 }
 
-/// A pass has at most two kernels.
-fn launch(session: &Session<'_>, calls: &[(usize, Vec<i64>)]) -> Result<()> {
-    let (mut buffers, mut launches) = (<[Arguments; 2]>::default(), [None, None]);
-    for (((kernel, values), arguments), launch) in calls.iter().zip(&mut buffers).zip(&mut launches) {
-        *launch = session.prepare(*kernel, Call { values, grid: None, configuration: None }, arguments)?;
-    }
-    launches
-        .iter()
-        .zip(&buffers)
-        .try_for_each(|(launch, it)| launch.as_ref().map_or(Ok(()), |launch| session.launch(launch, it)))
+fn launch<'a>(session: &Session<'_>, calls: impl Iterator<Item = &'a BoundCall>) -> Result<()> {
+    let prepare = |(kernel, values): &BoundCall| {
+        let mut arguments = Arguments::default();
+        Ok((session.prepare(*kernel, Call { values, grid: None, configuration: None }, &mut arguments)?, arguments))
+    };
+    let launches = calls.map(prepare).collect::<Result<Vec<_>>>()?;
+    launches.iter().try_for_each(|(launch, it)| launch.as_ref().map_or(Ok(()), |launch| session.launch(launch, it)))
 }

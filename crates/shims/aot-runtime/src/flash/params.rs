@@ -6,14 +6,15 @@ use waveport_aot_pack::Element;
 
 use crate::status::{Error, Result, Status};
 
-const MAX_DIM: u64 = 256;
+const MAX_DIM: u64 = 512;
 /// So that a position plus a window's edge fits in an `i32`.
 const MAX_LENGTH: i32 = 1 << 29;
 const MAX_GRID: u64 = 65535;
-const CORNERS: [i32; 2] = [i32::MIN + 1, i32::MIN + 2];
+/// The top left and the bottom right.
+pub const CORNERS: [i32; 2] = [i32::MIN + 1, i32::MIN + 2];
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Tensor {
     pub data: u64,
     pub sizes: [u64; 4],
@@ -22,6 +23,7 @@ pub struct Tensor {
 }
 
 #[repr(C)]
+#[derive(Clone, Copy, Default)]
 pub struct Params {
     pub q: Tensor,
     pub k: Tensor,
@@ -69,7 +71,7 @@ pub struct Problem<'a> {
     /// The addresses of `cu_seqlens` and of the starts, or zeros.
     pub sequences: [[u64; 2]; 2],
     pub window: [i32; 2],
-    is_packed: bool,
+    pub is_packed: bool,
 }
 
 pub fn invalid(problem: impl Display) -> Error {
@@ -89,8 +91,32 @@ impl Tensor {
         self.data != 0
     }
 
+    /// A contiguous one of fp32, with two axes.
+    pub fn of_rows(data: u64, [rows, columns]: [u64; 2]) -> Self {
+        Self {
+            data,
+            sizes: [rows, columns, 0, 0],
+            strides: [columns.cast_signed(), 1, 0, 0],
+            dtype: Element::Fp32 as i32,
+        }
+    }
+
+    /// With zero where there is only one index.
+    fn steps<const N: usize>(&self) -> [i64; N] {
+        std::array::from_fn(|axis| if self.sizes[axis] == 1 { 0 } else { self.strides[axis] })
+    }
+
+    /// Those of one that is not empty, and is right in all but its layout.
+    pub fn strides_in_any_order(&self, element: Element, shape: [u64; 4], usage: Use) -> Option<[i64; 4]> {
+        let is_right = self.is_present() && self.dtype == element as i32 && self.sizes == shape && !shape.contains(&0);
+        let can_be_used = || {
+            self.data.is_multiple_of(element.size().into()) && (usage == Use::Read || is_nested(shape, self.steps()))
+        };
+        (is_right && can_be_used()).then(|| self.steps())
+    }
+
     /// The strides, with zero where there is only one index. Sizes of 1 broadcast if `may_broadcast`.
-    fn check<const N: usize>(
+    pub fn check<const N: usize>(
         &self,
         name: &str,
         element: Element,
@@ -119,7 +145,7 @@ impl Tensor {
             "`{name}` is not aligned to its type: {:#x}",
             self.data
         );
-        let strides = std::array::from_fn(|axis| if self.sizes[axis] == 1 { 0 } else { self.strides[axis] });
+        let strides = self.steps();
         ensure!(
             usage == Use::Read || is_nested(sizes, strides),
             "`{name}` is written, so its elements cannot overlap; it has the shape {sizes:?} and the strides {:?}",
@@ -139,9 +165,21 @@ fn is_nested<const N: usize>(sizes: [u64; N], strides: [i64; N]) -> bool {
     axes.iter().try_fold(0, extend).is_some()
 }
 
+impl Params {
+    /// The kernels' arguments for dropout.
+    pub fn dropout_arguments(&self) -> Result<[i64; 5]> {
+        let p = f64::from(self.dropout);
+        ensure!((0.0..1.0).contains(&p), "`dropout_p` must be at least 0 and below 1, and is {}", self.dropout);
+        ensure!(p == 0.0 || self.seed != 0, "dropout needs `philox_seed_ptr`");
+        let [seed, offset1, offset2] =
+            if p > 0.0 { [self.seed, self.offset1, self.offset2].map(u64::cast_signed) } else { [0; 3] };
+        Ok([seed, offset1, offset2, ((p - 0.5) * f64::from(u32::MAX)).floor() as i64, super::float(1.0 / (1.0 - p))])
+    }
+}
+
 impl<'a> Problem<'a> {
     pub fn new(params: &'a Params) -> Result<Self> {
-        let Params { q, k, v, varlen_type, dropout, scale, .. } = params;
+        let Params { q, k, v, varlen_type, scale, .. } = params;
         let element =
             Element::numbered(q.dtype.into()).filter(|it| [Element::Fp16, Element::Bf16, Element::Fp32].contains(it));
         let element = element.ok_or_else(|| invalid("`Q` must be fp16, bf16 or fp32"))?;
@@ -154,8 +192,6 @@ impl<'a> Problem<'a> {
             shared != 0 && heads != 0 && heads % shared == 0,
             "the {heads} heads of `Q` are no multiple of the {shared} of `K`"
         );
-        ensure!((0.0..1.0).contains(dropout), "`dropout_p` must be at least 0 and below 1, and is {dropout}");
-        ensure!(*dropout == 0.0 || params.seed != 0, "dropout needs `philox_seed_ptr`");
         ensure!(scale.is_finite(), "`Sm_scale` is {scale}");
         ensure!((0..=3).contains(varlen_type), "`varlen_type` must be 0 to 3, and is {varlen_type}");
 
@@ -219,15 +255,9 @@ impl<'a> Problem<'a> {
             .map(|[heads, length, dim]| [batches, heads, length, dim])
     }
 
-    /// The address and three strides of a tensor with a head dimension.
+    /// The address and three strides of a tensor with a head dimension, which has been [staged](super::staging).
     pub fn operand(&self, name: &str, tensor: &Tensor, shape: [u64; 4], usage: Use) -> Result<[i64; 4]> {
         let [batch, head, row, _] = tensor.check(name, self.element, shape, usage, false)?;
-        ensure!(tensor.data.is_multiple_of(16), "`{name}` is not aligned to 16 bytes: {:#x}", tensor.data);
-        ensure!(
-            (batch | head | row) % 8 == 0,
-            "the first three strides of `{name}` must be multiples of 8, and are {:?}",
-            &tensor.strides[..3]
-        );
         Ok([tensor.data.cast_signed(), batch, head, row])
     }
 
@@ -236,9 +266,12 @@ impl<'a> Problem<'a> {
         if !tensor.is_present() {
             return Ok([0; 4]);
         }
-        let shape = [self.batches, self.heads, self.longest[0], self.longest[1]];
-        let [batch, head, row, _] = tensor.check(name, self.element, shape, usage, usage == Use::Read)?;
+        let [batch, head, row, _] = tensor.check(name, self.element, self.scores_shape(), usage, usage == Use::Read)?;
         Ok([tensor.data.cast_signed(), batch, head, row])
+    }
+
+    pub fn scores_shape(&self) -> [u64; 4] {
+        [self.batches, self.heads, self.longest[0], self.longest[1]]
     }
 
     /// That of a tensor with a number for each query.
@@ -248,7 +281,17 @@ impl<'a> Problem<'a> {
 
     /// The address of such a tensor, and its strides for sequences and heads.
     pub fn rows(&self, name: &str, tensor: &Tensor, usage: Use) -> Result<[i64; 3]> {
+        if !self.is_packed {
+            return self.unpacked_rows(name, tensor, usage);
+        }
         let [head, _] = tensor.check(name, Element::Fp32, self.rows_shape(), usage, false)?;
-        Ok([tensor.data.cast_signed(), if self.is_packed { 0 } else { head.wrapping_mul(self.heads as i64) }, head])
+        Ok([tensor.data.cast_signed(), 0, head])
+    }
+
+    /// The same for one of [sequences * heads, longest].
+    pub fn unpacked_rows(&self, name: &str, tensor: &Tensor, usage: Use) -> Result<[i64; 3]> {
+        let [head, _] =
+            tensor.check(name, Element::Fp32, [self.batches * self.heads, self.longest[0]], usage, false)?;
+        Ok([tensor.data.cast_signed(), head.wrapping_mul(self.heads as i64), head])
     }
 }

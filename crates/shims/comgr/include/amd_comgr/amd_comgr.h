@@ -1,25 +1,30 @@
 /* waveport's libamd_comgr.so: translating code objects for another processor, and rewriting them for another stepping.
  *
  * Names, values and layouts are those of ROCm's COMGR. The library also exports the rest of COMGR, which it passes on
- * to the real one; use ROCm's header for that. Calls may run concurrently. Reasons for failures go to standard error
+ * to the real one; include ROCm's header before this one for that.
+ * Calls may run concurrently. Reasons for failures go to standard error
  * if AMD_COMGR_EMIT_VERBOSE_LOGS is set. */
 
-#ifndef AMD_COMGR_H_
-#define AMD_COMGR_H_
+#ifndef WAVEPORT_AMD_COMGR_H_
+#define WAVEPORT_AMD_COMGR_H_
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The guard of ROCm's header, which has all of this part. */
+#ifndef AMD_COMGR_H_
+#define AMD_COMGR_H_
 
 #define AMD_COMGR_INTERFACE_VERSION_MAJOR 3
 #define AMD_COMGR_INTERFACE_VERSION_MINOR 4
 
 #ifndef AMD_COMGR_API
 #define AMD_COMGR_API
-#endif
-
-#ifdef __cplusplus
-extern "C" {
 #endif
 
 typedef enum amd_comgr_status_s {
@@ -51,7 +56,13 @@ typedef enum amd_comgr_data_kind_s {
   AMD_COMGR_DATA_KIND_RELOCATABLE = 0x7,
   AMD_COMGR_DATA_KIND_EXECUTABLE = 0x8,
   AMD_COMGR_DATA_KIND_BYTES = 0x9,
-  AMD_COMGR_DATA_KIND_FATBIN = 0x10
+  AMD_COMGR_DATA_KIND_FATBIN = 0x10,
+  AMD_COMGR_DATA_KIND_AR = 0x11,
+  AMD_COMGR_DATA_KIND_BC_BUNDLE = 0x12,
+  AMD_COMGR_DATA_KIND_AR_BUNDLE = 0x13,
+  AMD_COMGR_DATA_KIND_OBJ_BUNDLE = 0x14,
+  AMD_COMGR_DATA_KIND_SPIRV = 0x15,
+  AMD_COMGR_DATA_KIND_LAST = AMD_COMGR_DATA_KIND_SPIRV
 } amd_comgr_data_kind_t;
 
 amd_comgr_status_t amd_comgr_create_data(amd_comgr_data_kind_t kind, amd_comgr_data_t *data);
@@ -66,6 +77,11 @@ amd_comgr_status_t amd_comgr_set_data_name(amd_comgr_data_t data, const char *na
 amd_comgr_status_t amd_comgr_get_data(amd_comgr_data_t data, size_t *size, char *bytes);
 amd_comgr_status_t amd_comgr_get_data_name(amd_comgr_data_t data, size_t *size, char *name);
 amd_comgr_status_t amd_comgr_get_data_isa_name(amd_comgr_data_t data, size_t *size, char *isa_name);
+
+#endif
+
+/* ROCm's header has its own declarations of the rest from this version on. */
+#ifndef AMD_COMGR_VERSION_3_2
 
 /* Rewriting.
  *
@@ -202,6 +218,8 @@ amd_comgr_status_t amd_comgr_hotswap_transpile_result_get_string(amd_comgr_hotsw
                                                                  size_t *size, char *value);
 
 amd_comgr_status_t amd_comgr_destroy_hotswap_transpile_result(amd_comgr_hotswap_transpile_result_t result);
+
+#endif
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,77 @@
+"""Compares a build of `aotriton_client.cc` with float64 NumPy, in the conventions of its release of AOTriton."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cases import TYPES
+from waveport_aot import flash
+
+from .check import errors_of, from_c, memory_of, summarize
+from .problems import CASES, TOP_LEFT, Case, Fields, Problem
+
+INVALID_VALUE = 1
+
+
+def can_express(case: Case, release: int, interface: str) -> bool:
+    if interface == "v2":
+        return case.window in (None, TOP_LEFT) and case.varlen_type in (flash.VARLEN_NONE, flash.VARLEN_PACKED)
+    return release >= 12 or case.varlen_type != flash.VARLEN_STRIDED
+
+
+def log_sums_of(release: int, problem: Problem, own: Any) -> Any:
+    """Through 0.10 they are to the base 2, and through 0.11 they are never packed."""
+    if release <= 11 and problem.is_packed:
+        batches, heads, queries, _ = problem.scores
+        packed, own = own, np.full((batches * heads, queries), np.nan, own.dtype)
+        for number, _, (rows, _) in problem.sequences():
+            own[number * heads : (number + 1) * heads, : rows.stop - rows.start] = packed[:, rows]
+    if release > 10:
+        return own
+    own = own / np.log(2).astype(own.dtype)
+    return np.where(own < np.finfo(np.float32).min, -np.inf, own).astype(own.dtype)
+
+
+def check_refusal(command: list[Any], dtype: Any) -> None:
+    """The outputs become NaN, and the gaps between their rows stay as they were."""
+    fields = Problem(Case("", dims=(20, 20), heads=(2, 2), is_interleaved=True), dtype).fields()
+    outputs = [fields[name] for name in ("Out", "L", "DQ", "DK", "DV")]
+    for output in outputs:
+        memory_of(output)[...] = 7
+    from_c(command, fields | {"causal_type": 9, "status": INVALID_VALUE})
+    for output in outputs:
+        assert np.isnan(output.astype(np.float32)).all() and (memory_of(output) == 7).sum() == memory_of(output).size - output.size
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("client", type=Path)
+    parser.add_argument("release", type=int, help="its minor version")
+    parser.add_argument("--interface", choices=["v2", "v3"], default="v3")
+    parser.add_argument("--types", nargs="+", default=list(TYPES), choices=TYPES)
+    parser.add_argument("--widest", type=int, default=512, help="leave out the cases with a larger head dimension")
+    parser.add_argument("--cases", nargs="+", default=[it.name for it in CASES], choices=[it.name for it in CASES])
+    parser.add_argument("--refusal", action="store_true", help="also make a call that cannot be served")
+    args = parser.parse_args()
+
+    command, errors = [args.client.absolute(), args.interface], []
+    if args.refusal:
+        check_refusal(command, TYPES[args.types[0]])
+    cases = [it for it in CASES if it.name in args.cases and max(it.dims) <= args.widest]
+    for name in args.types:
+        for case in (it for it in cases if can_express(it, args.release, args.interface)):
+            problem = Problem(case, TYPES[name])
+            fields: Fields = problem.fields()
+            expected = problem.expected(fields)
+            for tensors, tensor in [(fields, "L"), (fields, "D"), (expected, "L")]:
+                if tensor in tensors:
+                    tensors[tensor] = log_sums_of(args.release, problem, tensors[tensor])
+            from_c(command, fields)
+            errors.append(errors_of(f"{name}, {case.name}", fields, expected))
+    sys.exit(summarize(errors))
+
+
+if __name__ == "__main__":
+    main()
