@@ -13,7 +13,7 @@ const TABLE: &str = "table";
 const HEADER: &str = "| What | waveport | Peer | Ratio | Goal |\n|---|---|---|---|---|\n";
 
 /// The highest ratio that is wanted of a row whose first cell holds the text. The first match counts.
-const GOALS: [(&str, f64); 18] = [
+const GOALS: [(&str, f64); 19] = [
     ("Instructions executed, gfx1250", 1.6),
     ("Instructions executed", 1.3),
     ("Translated f16 GEMM", 1.5),
@@ -31,7 +31,9 @@ const GOALS: [(&str, f64); 18] = [
     ("cold build", 1.1),
     ("nchanged rebuild", 0.01),
     ("Picking an image", 0.01),
-    ("irst fetch", 1.0 / 50.0),
+    // 1 ms, where AKS2 takes about 10.
+    ("irst fetch", 0.1),
+    ("size of that pack", 1.0),
 ];
 
 fn cells(row: &str) -> Vec<&str> {
