@@ -31,7 +31,7 @@ impl Watching<'_> {
             return answer;
         }
         if self.current.accesses == 1 {
-            self.look_for_guesses(access);
+            self.look_for_idioms(access);
         }
         let answer = match access.location {
             Location::Global(address) => self.check_global(access, address),
@@ -41,21 +41,6 @@ impl Watching<'_> {
         self.current.last_load =
             (access.operation == Operation::Load && !answer.is_skipped).then_some((access.location, answer));
         answer
-    }
-
-    /// Compilers and programmers start a compare-and-swap loop with a plain load.
-    fn look_for_guesses(&mut self, access: &LaneAccess) {
-        match access.operation {
-            Operation::Load if !matches!(access.location, Location::Scratch { .. }) => {
-                let (load, loads) = ((access.location, self.site()), &mut self.wave().loads);
-                *loads = [Some(load), loads[0], loads[1], loads[2]];
-            }
-            Operation::Atomic { op: Atomic::CompareSwap, .. } => {
-                let loads = self.wave().loads.into_iter().flatten().filter(|load| load.0 == access.location);
-                loads.for_each(|(_, site)| self.checker.add_guess(site));
-            }
-            _ => {}
-        }
     }
 
     fn stray(&mut self, access: &LaneAccess) -> Answer {
@@ -277,7 +262,9 @@ impl Watching<'_> {
         } else if role.writes() {
             checker.history.tick();
         }
-        if let Some(flag) = flag {
+        // The store that a load of LDS races with may turn out to be a flag's.
+        let racing = race.as_ref().filter(|_| memory == Memory::Lds && role == Role::Load && access.bytes <= 4);
+        if let Some(flag) = flag.or(racing.map(|race| race.other)) {
             let knowledge = &mut group.waves[self.index].knowledge;
             knowledge.in_group = knowledge.in_group.max(flag.time);
             knowledge.observed = knowledge.observed.max(if memory == Memory::Lds { 0 } else { flag.time });
@@ -287,8 +274,8 @@ impl Watching<'_> {
         let is_runtimes = |race: &races::Race| {
             self.watch.launch.is_runtimes && groups[race.other.actor.group() as usize].launch == self.watch.number
         };
-        let is_guess = |site| self.checker.guesses.contains(&site);
-        let Some(race) = race.filter(|race| !is_runtimes(race) && !is_guess(site) && !is_guess(race.other.site()))
+        let is_excused = |site| self.checker.excused.contains(&site);
+        let Some(race) = race.filter(|race| !is_runtimes(race) && !is_excused(site) && !is_excused(race.other.site()))
         else {
             return (unwritten >> shift) as u16;
         };

@@ -47,6 +47,7 @@ impl Watching<'_> {
     }
 
     pub fn arrive(&mut self) {
+        self.wave().recent.poll = None;
         let (who, wave) = (self.who(None), self.wave());
         let (absent, arrivals) = (wave.arrivals.launched.unwrap_or(0) & !wave.exec, &mut wave.arrivals);
         (arrivals.count, arrivals.write) = (arrivals.count + 1, None);

@@ -41,8 +41,8 @@ pub struct Checker {
     pub(crate) sites: Sites,
     pub(crate) origins: Vec<Origin>,
     pub(crate) origin_numbers: FxHashMap<(Site, u8), u32>,
-    /// The plain loads that only fetch the first guess of a compare-and-swap, and so race with nothing.
-    pub(crate) guesses: FxHashSet<Site>,
+    /// The plain accesses that [synchronise](crate::idioms), and so race with nothing.
+    pub(crate) excused: FxHashSet<Site>,
     findings: Vec<Finding>,
     positions: FxHashMap<(Kind, Site, Site), usize>,
     has_news: bool,
@@ -127,11 +127,11 @@ impl Checker {
         std::mem::take(&mut self.has_news).then(|| self.findings.iter().filter(|it| it.count != 0).collect())
     }
 
-    /// Withdraws the races of a load that has turned out to be a guess.
-    pub(crate) fn add_guess(&mut self, load: Site) {
-        if self.guesses.insert(load) {
+    /// It also withdraws the races that the instruction has had.
+    pub(crate) fn excuse(&mut self, site: Site) {
+        if self.excused.insert(site) {
             let races =
-                self.positions.iter().filter(|((kind, a, b), _)| *kind == Kind::Race && [a, b].contains(&&load));
+                self.positions.iter().filter(|((kind, a, b), _)| *kind == Kind::Race && [a, b].contains(&&site));
             races.for_each(|(_, &position)| (self.findings[position].count, self.has_news) = (0, true));
         }
     }

@@ -11,6 +11,7 @@ mod cells;
 mod checker;
 mod describe;
 mod finding;
+mod idioms;
 mod lines;
 mod order;
 mod races;

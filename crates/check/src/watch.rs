@@ -31,8 +31,7 @@ pub struct Wave {
     /// The same since its last store that writes through the caches, until it waits for that.
     pub unwaited: Option<u32>,
     pub has_published: bool,
-    /// Its last few plain loads, each with its first lane's location.
-    pub loads: [Option<(Location, Site)>; 4],
+    pub recent: crate::idioms::Recent,
     /// For each lane, whether each byte of its scratch has been written.
     pub scratch: Vec<Vec<bool>>,
     /// The origins of the unwritten data that it has stored there, by lane and dword.

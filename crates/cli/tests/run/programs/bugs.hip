@@ -301,6 +301,17 @@ __global__ void one_winner(int *owner, int *out) {
   if (!THREAD && __sync_val_compare_and_swap(owner, 0, GROUP + 1) == 0) out[0] = GROUP;
   if (!THREAD && GET(owner) == GROUP + 1) out[1] = owner[out[2]];
 }
+// Each wave waits for the one after it, through a flag in LDS.
+__global__ void relay(int *out) {
+  __shared__ int is_done[5], sums[5];
+  const unsigned wave = THREAD / 64;
+  if (THREAD < 5) is_done[THREAD] = THREAD == 4, sums[THREAD] = 0;
+  sync_threads();
+  if (THREAD % 64) return;
+  while (!__hip_atomic_load(is_done + wave + 1, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_WORKGROUP)) {}
+  out[wave] = sums[wave] = sums[wave + 1] + wave;
+  __hip_atomic_store(is_done + wave, 1, __ATOMIC_RELEASE, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
 // The plain load before a compare-and-swap is no race.
 __global__ void by_exchange(int *product) {
   int seen = *product;
@@ -317,6 +328,7 @@ void races() {
   plain_sum<<<8, 64>>>(zeros(1));
   early_total<<<1, 128>>>(zeros(128));
   one_winner<<<3, 1>>>(zeros(1), zeros(3));
+  relay<<<1, 256>>>(zeros(4));
   by_exchange<<<3, 64>>>(zeros(1));
   in_place<<<4, 64>>>(out, BUG(out, zeros(1024)));
   one_slot<<<1, 32>>>(out);
