@@ -42,7 +42,8 @@ def check_refusal(command: list[Any], dtype: Any) -> None:
         memory_of(output)[...] = 7
     from_c(command, fields | {"causal_type": 9, "status": INVALID_VALUE})
     for output in outputs:
-        assert np.isnan(output.astype(np.float32)).all() and (memory_of(output) == 7).sum() == memory_of(output).size - output.size
+        assert np.isnan(output.astype(np.float32)).all()
+        assert (memory_of(output) == 7).sum() == memory_of(output).size - output.size
 
 
 def main() -> None:

@@ -20,7 +20,8 @@ TYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 # Of the largest value in a tensor.
 TOLERANCES = {"fp16": 2e-3, "bf16": 1.6e-2, "fp32": 1e-5}
 BATCHES, HEADS, LENGTH = 4, 16, 2048
-SHAPES = [("fp16", 64), ("bf16", 128), ("fp16", 256), ("fp16", 320), ("bf16", 512), ("fp32", 20), ("fp32", 260), ("fp32", 512)]
+SHAPES = [("fp16", 64), ("bf16", 128), ("fp16", 256), ("fp16", 320), ("bf16", 512)]
+SHAPES += [("fp32", 20), ("fp32", 260), ("fp32", 512)]
 
 
 def launcher(name: str, element: str, values: dict[str, Any]) -> Any:
@@ -28,7 +29,8 @@ def launcher(name: str, element: str, values: dict[str, Any]) -> Any:
     scope = {"T": element, "cdiv": triton.cdiv} | values
     performance = next(it for it in entry["performance"] if eval(it.get("when", "True"), scope))
     tiles = {key: sizes[0] if isinstance(sizes, list) else sizes for key, sizes in performance.items() if key != "when"}
-    declared = {one: kind.replace("T", element) for names, kind in MANIFEST["common"]["args"].items() for one in names.split()}
+    arguments = MANIFEST["common"]["args"]
+    declared = {one: kind.replace("T", element) for names, kind in arguments.items() for one in names.split()}
     kernel, given = getattr(attention, name), values | tiles
     kinds = {key: declared.get(key, "constexpr").rstrip("?").partition(":") for key in kernel.arg_names}
     signature = {key: kind for key, (kind, _, _) in kinds.items()}
@@ -40,7 +42,8 @@ def launcher(name: str, element: str, values: dict[str, Any]) -> Any:
     return functools.partial(compiled[grid], *(0 if given.get(key) is None else given[key] for key in kernel.arg_names))
 
 
-def pytorch(backend: Any, q: Any, k: Any, v: Any, dout: Any, is_causal: bool) -> list[Any]:
+def pytorch(backend: Any, tensors: list[Any], is_causal: bool) -> list[Any]:
+    q, k, v, dout = tensors
     inputs = [it.detach().requires_grad_() for it in (q, k, v)]
     with sdpa_kernel(backend):
         out = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=is_causal)
@@ -64,15 +67,16 @@ def compare(element: str, dim: int, is_causal: bool) -> bool:
     inputs = [tensors[name].contiguous() for name in names[:4]]
     has_flash = element != "fp32" and dim <= 256
     theirs = functools.partial(pytorch, SDPBackend.FLASH_ATTENTION if has_flash else SDPBackend.EFFICIENT_ATTENTION)
-    time = triton.testing.do_bench(lambda: theirs(*inputs, is_causal))
-    exact = pytorch(SDPBackend.MATH, *(it.double() for it in inputs), is_causal)
+    time = triton.testing.do_bench(lambda: theirs(inputs, is_causal))
+    exact = pytorch(SDPBackend.MATH, [it.double() for it in inputs], is_causal)
 
     def error(results: list[Any], expected: list[Any]) -> float:
-        shares = [(got.double() - it.double()).abs().max() / it.abs().max() for got, it in zip(results, expected, strict=True)]
+        pairs = zip(results, expected, strict=True)
+        shares = [(got.double() - it.double()).abs().max() / it.abs().max() for got, it in pairs]
         return float(torch.stack(shares).max())
 
     results = [tensors[name] for name in names[4:]]
-    errors = [error(results, exact), error(results, theirs(*inputs, is_causal))]
+    errors = [error(results, exact), error(results, theirs(inputs, is_causal))]
     what = f"{element}, {dim}{', causal' if is_causal else ''}"
     peer = f"{'Flash' if has_flash else 'Memory-efficient'}, {time:.2f} ms"
     print(f"| {what} | {ours:.2f} ms | {peer} | {ours / time:.1f} | {errors[0]:.1e} | {errors[1]:.1e} |", flush=True)
