@@ -277,10 +277,15 @@ impl Processor {
         }
     }
 
-    /// The processor to compile Triton's kernels for, to run or translate them for this one.
-    pub const fn closest_with_triton_backend(self) -> Self {
+    /// The processor to compile attention for, to run or translate it for this one. Triton's matrix products fail to
+    /// compile for RDNA before gfx11.
+    pub const fn attention_source(self) -> Self {
         match () {
-            () if self.has_triton_backend() => self,
+            () if self.has_triton_backend()
+                && (self.is_within(&[Cdna2, Cdna4]) || self.is_within(&[Rdna3, Gfx125])) =>
+            {
+                self
+            }
             () if self.has_wave32() => Self::GFX1100,
             () => Self::GFX90A,
         }

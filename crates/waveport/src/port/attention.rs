@@ -76,7 +76,7 @@ impl<'a> Aotriton<'a> {
         Row {
             library: self.libraries[0].name(),
             target: card.processor,
-            source: Some(if has_code { card } else { card.processor.closest_with_triton_backend().into() }),
+            source: Some(if has_code { card } else { card.processor.attention_source().into() }),
             route: Some(if has_code { Route::Native } else { Route::Translate }),
             counts: Default::default(),
             is_ported: false,
@@ -127,10 +127,10 @@ impl<'a> Aotriton<'a> {
     ) -> Result<Vec<(PathBuf, Vec<u8>)>> {
         let built = scratch.join(PACKS_FOLDER);
         if options.attention_packs.is_none() {
-            let mut targets = Vec::from_iter(cards.iter().map(|card| card.processor.closest_with_triton_backend()));
+            let mut targets = Vec::from_iter(cards.iter().map(|card| card.processor.attention_source()));
             for &gpu in &self.gpus {
                 let is_served = targets.iter().any(|&source| waveport_transcode::serves(source, gpu));
-                targets.extend((!is_served).then(|| gpu.closest_with_triton_backend()));
+                targets.extend((!is_served).then(|| gpu.attention_source()));
             }
             let build = aot::BuildOptions { output: built.clone(), targets, ..Default::default() };
             aot::build(&aot::Options::flash(), &build, progress)?;

@@ -1,5 +1,7 @@
 //! Tests `libaotriton_v2.so` with a C++ client of each release, and the port of a wheel that holds AOTriton.
 
+use waveport_target::Processor;
+
 use super::{Project, repository};
 use crate::support::rocm;
 
@@ -58,6 +60,8 @@ fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
     let port = |words: &str| project.shell(&format!("waveport port demo-*.whl {words}"));
     assert!(port("--to gfx1100 --dry-run").ends_with(0).stdout.contains("AOTriton's own images serve"));
     project.shell("waveport doctor demo-*.whl --to gfx1030").ends_with(1);
+    let sources = [Processor::GFX1030, Processor::GFX906, Processor::GFX1151].map(Processor::attention_source);
+    assert_eq!(sources, [Processor::GFX1100, Processor::GFX90A, Processor::GFX1151]);
     port("--to gfx1030 --attention-packs in -o ported").ends_with(1).says("in has no flash_gfx*.kpack for gfx1030");
     assert!(
         port("--to gfx1030 --attention-packs out -o ported").ends_with(0).stdout.contains("waveport's kernels take")
