@@ -13,7 +13,10 @@ use crate::{install_check, process, rocm, setup};
 const TOOLCHAIN: [&str; 2] = ["gcc_impl_linux-64=13", "sysroot_linux-64=2.28"];
 const TRIPLE: &str = "x86_64-conda-linux-gnu";
 
-const BUILD: &str = r#"python3 -m venv venv
+/// rustc uses its own LLD only with the default compiler, and GNU's linker cannot link the stand-ins' version scripts.
+const BUILD: &str = r#"mkdir linker; export COMPILER_PATH="$PWD/linker"
+    printf '#!/bin/sh\nexec ld.lld-22 "$@"\n' > linker/collect-ld; chmod +x linker/collect-ld
+    python3 -m venv venv
     venv/bin/pip wheel --no-deps --wheel-dir dist --config-settings=--build-option=--plat-name=manylinux_2_28_x86_64 "$SOURCE"
     venv/bin/pip install dist/*.whl"#;
 
