@@ -28,12 +28,26 @@ macro_rules! next {
         use std::sync::atomic::{AtomicPtr, Ordering};
         static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
         if NEXT.load(Ordering::Relaxed).is_null() {
-            NEXT.store(libc::dlsym(libc::RTLD_NEXT, $name), Ordering::Relaxed);
+            NEXT.store($crate::interpose::next_definition($name), Ordering::Relaxed);
         }
         std::mem::transmute::<*mut c_void, $signature>(NEXT.load(Ordering::Relaxed))
     }};
 }
 pub(crate) use next;
+
+/// # Safety
+/// `name` is a C string.
+pub(crate) unsafe fn next_definition(name: *const std::ffi::c_char) -> *mut std::ffi::c_void {
+    // SAFETY: C strings.
+    unsafe {
+        // An older glibc's `dlsym` finds the first `realpath`, which cannot allocate its result. No other function here
+        // has two versions.
+        match std::ffi::CStr::from_ptr(name) == c"realpath" {
+            true => libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.3".as_ptr()),
+            false => libc::dlsym(libc::RTLD_NEXT, name),
+        }
+    }
+}
 
 fn fail<T>(error: &io::Error, result: T) -> T {
     // SAFETY: every thread has an `errno`.
