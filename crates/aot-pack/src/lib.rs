@@ -10,6 +10,7 @@
 
 #![forbid(unsafe_code)]
 
+mod dissect;
 mod element;
 mod expression;
 mod index;

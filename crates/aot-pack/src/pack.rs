@@ -4,8 +4,9 @@ use std::io::{self, Cursor, Read};
 
 use rayon::prelude::*;
 use serde::Deserialize;
-use waveport_container::kpack::{self, Archive, Compression, Encoder, MAX_SHARED_FRAME, Writer, annex};
+use waveport_container::kpack::{self, Archive, Compression, Encoder, MAX_SHARED_FRAME, Writer, annex, solid};
 
+use crate::dissect::dissect;
 use crate::{Index, Kernel, MAX_ARGUMENT_BYTES, PackedImage, Variant};
 
 /// The annex's first byte. The index of version 1 is the same, but is not compressed.
@@ -115,20 +116,23 @@ pub fn write(index: &Index, images: &[&[u8]], storage: Storage) -> io::Result<Ve
             }
         }
     }
-    let blobs = groups.par_iter().map(|group| Encoder::new(compression)?.encode(group.concat().into()));
+    let blobs = groups.par_iter().map(|group| {
+        Encoder::new(compression)?.encode(match storage {
+            Storage::Solid => solid::join(&Vec::from_iter(group.iter().map(|image| dissect(image)))).into(),
+            Storage::Zstd | Storage::Plain => group[0].into(),
+        })
+    });
     let blobs = blobs.collect::<io::Result<Vec<_>>>()?;
 
     let (mut pack, target) = (Cursor::new(Vec::new()), &index.target);
     let mut writer = Writer::new(&mut pack, &index.library, target, compression)?;
     let mut keys = index.kernels.iter().flat_map(|kernel| &kernel.images).map(|image| &image.key);
     for (group, blob) in groups.iter().zip(&blobs) {
-        let mut start = 0;
-        for (image, key) in group.iter().zip(&mut keys) {
-            match group.len() {
-                1 => writer.add(key, target, blob, None)?,
-                _ => writer.add_part(key, target, blob, start, image)?,
+        for (part, (image, key)) in group.iter().zip(&mut keys).enumerate() {
+            match storage {
+                Storage::Solid => writer.add_part(key, target, blob, part, image)?,
+                Storage::Zstd | Storage::Plain => writer.add(key, target, blob, None)?,
             }
-            start += image.len() as u64;
         }
     }
     writer.finish()?;

@@ -2,6 +2,7 @@
 
 use waveport_aot_pack::{self as pack, Index, Interface, Kernel, PackedImage, Storage, Variant};
 use waveport_cache::{Cache, Key, Lookup};
+use waveport_container::kpack::SCHEME_SOLID;
 
 use crate::compile::Compiled;
 use crate::error::{Context, Result};
@@ -61,7 +62,7 @@ pub fn kernel<'a>(
 
 /// Compressing takes a hundredth as long as compiling, which is too long for a rebuild. So whole packs are cached too.
 pub fn pack(index: &Index, images: &[&Compiled], storage: Storage, cache: &Cache) -> Result<Vec<u8>> {
-    let (settings, stored) = (format!("{} {storage:?}", env!("CARGO_PKG_VERSION")), index.to_bytes());
+    let (settings, stored) = (format!("{} {storage:?} {SCHEME_SOLID}", env!("CARGO_PKG_VERSION")), index.to_bytes());
     let key = Key::of([settings.as_bytes(), &stored].into_iter().chain(images.iter().map(|it| &it.key.0[..])));
     let vacancy = match cache.look_up(key) {
         Lookup::Hit(pack) => return Ok(pack),

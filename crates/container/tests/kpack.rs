@@ -5,6 +5,7 @@ use std::path::Path;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use sha2::{Digest, Sha256};
+use waveport_container::kpack::solid::{self, Dissected, Register, RegisterFile};
 use waveport_container::kpack::{Archive, Compression, Encoder, Error, Marker, Origin, Writer};
 
 const SCHEMES: [Compression; 2] = [Compression::None, Compression::Zstd { level: 3 }];
@@ -164,4 +165,79 @@ fn a_frame_too_short_for_its_claim_is_refused_before_memory_is_reserved() {
     let mut claim = replaced(&good, b"original_size\xcd\x01\x2c", b"original_size\xce\xff\xff\xff\xff");
     claim[72..72 + unsized_frame.len()].copy_from_slice(&unsized_frame);
     assert!(read_all(&claim).unwrap_err().to_string().contains("its size is not the one in the table"));
+}
+
+/// Random bytes, cut into instructions at random and with registers anywhere.
+fn dissect_at_random<'a>(object: &'a [u8], random: &mut SmallRng) -> Dissected<'a> {
+    let (head, rest) = object.split_at(random.random_range(0..=object.len() / 8));
+    let (code, tail) = rest.split_at(rest.len() - random.random_range(0..=rest.len() / 8));
+    let instructions = code.chunks(random.random_range(4..=20)).map(|bytes| {
+        let registers = (0..random.random_range(0..4)).map(|_| Register {
+            file: [RegisterFile::Scalar, RegisterFile::Vector, RegisterFile::Accumulator][random.random_range(0..3)],
+            number: random.random(),
+            is_written: random.random(),
+            position: random.random(),
+            shift: random.random_range(0..4),
+        });
+        (bytes, registers.collect())
+    });
+    Dissected { head, instructions: instructions.collect(), tail }
+}
+
+fn random_solid_frame(sizes: &[usize], random: &mut SmallRng) -> (Vec<Row>, Vec<u8>) {
+    let row = |(part, &size)| (format!("{part}"), "gfx942".into(), (0..size).map(|_| random.random()).collect());
+    let rows: Vec<Row> = sizes.iter().enumerate().map(row).collect();
+    let frame = solid::join(&Vec::from_iter(rows.iter().map(|row| dissect_at_random(&row.2, random))));
+    (rows, frame)
+}
+
+fn write_solid(rows: &[Row], frame: &[u8]) -> Vec<u8> {
+    let mut out = Cursor::new(Vec::new());
+    let mut writer = Writer::new(&mut out, "group", "family", Compression::default()).unwrap();
+    let blob = Encoder::new(Compression::default()).unwrap().encode(frame.into()).unwrap();
+    for (part, (key, arch, bytes)) in rows.iter().enumerate() {
+        writer.add_part(key, arch, &blob, part, bytes).unwrap();
+    }
+    writer.finish().unwrap();
+    out.into_inner()
+}
+
+#[test]
+fn a_solid_frame_reads_back_however_its_instructions_were_described() {
+    let mut random = SmallRng::seed_from_u64(4);
+    // The last two have so many forms that their numbers take three bytes.
+    for sizes in [&[0][..], &[1, 0, 7], &[300; 9], &[200_000, 5, 500_000], &[1 << 20]] {
+        let (rows, frame) = random_solid_frame(sizes, &mut random);
+        assert!(read_all(&write_solid(&rows, &frame)).unwrap() == rows, "{sizes:?}");
+    }
+}
+
+#[test]
+fn a_solid_frame_that_was_wrong_before_compression_gives_an_error_or_the_right_bytes() {
+    let mut random = SmallRng::seed_from_u64(5);
+    let (rows, frame) = random_solid_frame(&[200, 90], &mut random);
+    let mut errors = 0;
+    for position in 0..frame.len() {
+        let mut wrong = frame.clone();
+        wrong[position] ^= random.random_range(1..=255);
+        match read_all(&write_solid(&rows, &wrong)) {
+            Ok(read) => assert!(read == rows, "byte {position}"),
+            Err(_) => errors += 1,
+        }
+        assert!(read_all(&write_solid(&rows, &frame[..position])).is_err(), "cut at {position}");
+    }
+    assert!(errors > frame.len() / 2);
+}
+
+#[test]
+fn a_solid_frame_written_by_hand_from_its_documentation_reads() {
+    let sizes = [0x92, 18, 0x91, 0x97, 1, 1, 3, 1, 0, 2, 2];
+    let v_mov_b32 = [2, 4, 0, 0b01_000, 17, 0b01_100, 0x00, 0x03, 0x00, 0x7e];
+    let with_scalar_pair = [1, 4, 0, 0b00_001, 0, 0, 0, 0xc0];
+    let streams = [b'<', b'>', 0, 0, 1, 6, 5, 0, 2, 0];
+    let frame = [&sizes[..], &v_mov_b32, &with_scalar_pair, &streams].concat();
+    // v1 = v5, then v1 = v1, then s[6:7].
+    let words = [0x7e02_0305_u32, 0x7e02_0301, 0xc000_0003].map(u32::to_le_bytes);
+    let rows = [("a".into(), "gfx942".into(), [b"<", words.as_flattened(), b">"].concat())];
+    assert_eq!(read_all(&write_solid(&rows, &frame)).unwrap(), rows);
 }

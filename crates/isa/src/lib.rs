@@ -37,7 +37,7 @@ pub use decoder::{DecodeError, Decoder, UnsupportedProcessor};
 pub use encoder::{Content, EncodeError};
 pub use inst::Inst;
 pub use listing::Listing;
-pub use opcode::Opcode;
+pub use opcode::{FieldBits, Opcode};
 pub use operand::{InlineFloat, Operand, Special, ValueType, src_mods};
 pub use symbol::{Symbol, SymbolKind};
 

@@ -15,6 +15,14 @@ const RECORD_SIZE: usize = 32;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Opcode(u16);
 
+/// Where a field starts in an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FieldBits {
+    pub position: u8,
+    /// How many lower bits of the field are not encoded.
+    pub shift: u8,
+}
+
 impl Opcode {
     /// The number of opcodes of all processors together.
     pub const COUNT: usize = RECORDS.len() / RECORD_SIZE;
@@ -51,6 +59,11 @@ impl Opcode {
 
     pub fn has_field(self, field: Field) -> bool {
         self.slot(field).is_some()
+    }
+
+    /// A field may be scattered, and then this is the run that holds its lowest bits.
+    pub fn field_bits(self, field: Field) -> Option<FieldBits> {
+        Some(self.slot(field)?.lowest_piece())
     }
 
     /// Whether the field names one half of a VGPR.

@@ -2,7 +2,7 @@
 
 use crate::dialect::Dialect;
 use crate::print::{Access, Style, names};
-use crate::{Field, Flag, ValueType};
+use crate::{Field, FieldBits, Flag, ValueType};
 
 /// All that records have in common apart from their opcode bits and names.
 pub(crate) struct Shape {
@@ -74,6 +74,12 @@ impl Slot {
         self.others.iter().chain([&self.first]).fold(bits, |bits, piece| {
             bits & !(u128::from(piece.mask()) << piece.0) | u128::from(value >> piece.2 & piece.mask()) << piece.0
         })
+    }
+
+    pub fn lowest_piece(&self) -> FieldBits {
+        let Piece(position, _, shift) =
+            self.others.iter().fold(self.first, |lowest, &piece| if piece.2 < lowest.2 { piece } else { lowest });
+        FieldBits { position, shift }
     }
 
     /// `None` for an immediate.

@@ -10,6 +10,7 @@ mod loader;
 mod mapped;
 mod marker;
 mod read;
+pub mod solid;
 mod toc;
 mod write;
 
@@ -17,7 +18,7 @@ pub use loader::{LoadError, Loader, Settings};
 pub use mapped::mapped_file;
 pub use marker::{ARCH_PLACEHOLDER, MAX_MARKER_SIZE, Marker};
 pub use read::{Archive, Stored};
-pub use toc::Origin;
+pub use toc::{Origin, SCHEME_SOLID};
 pub use write::{Blob, Compression, Encoder, Writer};
 
 pub const MAGIC: &[u8; 4] = b"KPAK";
@@ -29,7 +30,7 @@ const HEADER_SIZE: u64 = 64;
 pub const MAX_OBJECT_SIZE: u64 = 4 << 30;
 
 /// The most that objects which share a frame may total. A fetch expands all of it, in about half a millisecond.
-pub const MAX_SHARED_FRAME: usize = 384 << 10;
+pub const MAX_SHARED_FRAME: usize = 768 << 10;
 
 // ROCm's own loader refuses a compressed archive beyond these.
 const MAX_FRAMES: usize = 1 << 20;

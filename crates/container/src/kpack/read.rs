@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use super::annex::checksum;
 use super::toc::{Entry, Extent, SCHEME_NONE, SCHEME_SOLID, SCHEME_ZSTD, Toc};
-use super::{Error, MAGIC, MAX_FRAMES, MAX_OBJECT_SIZE, MAX_SHARED_FRAME, VERSION, decode};
+use super::{Error, MAGIC, MAX_FRAMES, MAX_OBJECT_SIZE, MAX_SHARED_FRAME, VERSION, decode, solid};
 use crate::plain::read_array;
 
 /// A zstd block takes at least 4 bytes, and gives at most 128 KiB.
 const MAX_ZSTD_RATIO: u64 = 32 << 10;
+/// Before compression, the streams of the most varied code take less than this many times its size.
+const MAX_SOLID_RATIO: u64 = 8;
 
 /// An open archive. `B` holds the file's bytes: a slice, a vector or a mapping.
 pub struct Archive<B> {
@@ -25,7 +27,7 @@ pub struct Archive<B> {
 pub struct Stored<'a> {
     bytes: &'a [u8],
     size: u64,
-    part: Option<(u64, u32)>,
+    part: Option<(usize, u32)>,
     is_compressed: bool,
 }
 
@@ -92,11 +94,12 @@ impl Stored<'_> {
                 .map_err(|_| Error::Corrupt("it does not start with a zstd frame".into()))?,
             false => Some(self.bytes.len() as u64),
         };
-        if let Some((start, sum)) = self.part {
-            let size = declared.filter(|&size| size <= MAX_SHARED_FRAME as u64).ok_or_else(wrong_size)?;
+        if let Some((part, sum)) = self.part {
+            let most = MAX_SOLID_RATIO * self.size.max(MAX_SHARED_FRAME as u64);
+            let size = declared.filter(|&size| size <= most).ok_or_else(wrong_size)?;
             let frame = Self { size, part: None, ..*self }.read()?;
-            let object = slice(&frame, Extent { offset: start, size: self.size }).filter(|it| checksum(it) == sum);
-            return Ok(object.ok_or_else(|| Error::Corrupt("it is not where its entry says".into()))?.to_vec());
+            let object = solid::extract(&frame, part, self.size as usize).filter(|it| checksum(it) == sum);
+            return object.ok_or_else(|| Error::Corrupt("it is not where its entry says".into()));
         }
         if declared.is_some_and(|size| size != self.size) || self.size > MAX_ZSTD_RATIO * self.bytes.len() as u64 {
             return Err(wrong_size());

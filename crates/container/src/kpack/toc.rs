@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 pub(super) const SCHEME_NONE: &str = "none";
 pub(super) const SCHEME_ZSTD: &str = "zstd-per-kernel";
-/// waveport's own. It is laid out like the last, but a frame may hold several objects.
-pub(super) const SCHEME_SOLID: &str = "zstd-solid";
+/// waveport's own. It is laid out like the last, but a frame holds [the streams](super::solid) of several objects.
+pub const SCHEME_SOLID: &str = "zstd-streams";
 
 #[derive(Default, Deserialize, Serialize)]
 pub(super) struct Toc {
@@ -36,9 +36,9 @@ pub(super) struct Entry {
     pub kind: String,
     pub ordinal: usize,
     pub original_size: u64,
-    /// For an object that shares its frame: where it starts there, and its CRC-32.
+    /// For an object of a solid frame: its position among the frame's objects, and its CRC-32.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub part: Option<(u64, u32)>,
+    pub part: Option<(usize, u32)>,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Origin>,
 }

@@ -80,10 +80,9 @@ impl<W: Write + Seek> Writer<W> {
         self.enter(key, arch, blob, Entry { original_size: blob.original_size, metadata: origin, ..Entry::default() })
     }
 
-    /// For an object that lies at `start` of a compressed blob, of at most [`MAX_SHARED_FRAME`](super::MAX_SHARED_FRAME)
-    /// bytes. ROCm's own loader cannot read such an archive.
-    pub fn add_part(&mut self, key: &str, arch: &str, blob: &Blob<'_>, start: u64, object: &[u8]) -> io::Result<()> {
-        let part = Some((start, super::annex::checksum(object)));
+    /// For the object at position `part` of a [solid](super::solid) frame. ROCm's own loader cannot read such an archive.
+    pub fn add_part(&mut self, key: &str, arch: &str, blob: &Blob<'_>, part: usize, object: &[u8]) -> io::Result<()> {
+        let part = Some((part, super::annex::checksum(object)));
         let entry = Entry { original_size: object.len() as u64, part, ..Entry::default() };
         self.enter(key, arch, blob, entry)
     }

@@ -6,6 +6,7 @@
 mod attempts;
 mod check;
 mod engine;
+mod image;
 mod outcome;
 mod ray;
 mod request;

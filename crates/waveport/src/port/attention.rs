@@ -20,7 +20,7 @@ use super::code_files::{CodeFile, files_in, targets};
 use super::report::Row;
 use crate::aot;
 use crate::error::Error;
-use crate::pipeline::{Pipeline, Request, TranslationCache, Workers, describe_refusal};
+use crate::pipeline::{Pipeline, Request, TranslationCache, Workers};
 use crate::progress::OnProgress;
 
 /// A folder's files are all for the same GPUs, but for a few variants that some lack.
@@ -153,20 +153,14 @@ impl<'a> Aotriton<'a> {
 }
 
 fn translate(pack: &[u8], card: TargetId, options: &Options, workers: &Workers) -> Result<Vec<u8>> {
-    let (mut pack, cache) = (
-        Pack::parse(pack)?,
-        TranslationCache::new(crate::cache::Cache::from_environment().filter(|_| options.use_cache)),
-    );
+    let mut pack = Pack::parse(pack)?;
+    let cache = TranslationCache::new(crate::cache::Cache::from_environment().filter(|_| options.use_cache));
     let images = Vec::from_iter(pack.index.kernels.iter().flat_map(|kernel| &kernel.images));
     let codes = workers.map(&images, |image| {
         let code = pack.read(image).map_err(|error| anyhow!(error))?;
         let object = CodeObject::parse(&code).map_err(|error| anyhow!(error))?;
         let request = Request { check: options.check, ..Request::new(&object, card.processor.into(), options.engine) };
-        let translated = Pipeline::new(workers, &cache).run(&request).map_err(|error| anyhow!(error))?;
-        if let Some(refusal) = translated.refusals().next() {
-            return Err(Error::refused(describe_refusal(refusal, object.target().processor, card.processor)));
-        }
-        Ok(translated.bytes)
+        Pipeline::new(workers, &cache).run_image(&request, image.lds_bytes).map_err(|error| error.about(&image.key))
     })?;
     pack.index.target = card.processor.name().into();
     Ok(waveport_aot_pack::write(&pack.index, &Vec::from_iter(codes.iter().map(Vec::as_slice)), Storage::default())?)

@@ -49,6 +49,16 @@ const MAKE_WHEEL: &str = r#"mkdir -p in/demo/lib/aotriton.images/amd-gfx11xx in/
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n' > demo-1.dist-info/WHEEL
     touch demo-1.dist-info/RECORD; python3 -m zipfile -c ../demo-1-py3-none-linux_x86_64.whl *"#;
 
+fn with_more_lds_than_a_gpu_has(project: &Project) {
+    let mut pack = project.pack("out/flash_gfx1100.kpack");
+    pack.index.kernels.truncate(1);
+    pack.index.kernels[0].images[0].lds_bytes = (64 << 10) + 4;
+    let codes = Vec::from_iter(pack.index.kernels[0].images.iter().map(|image| pack.read(image).unwrap()));
+    let codes = Vec::from_iter(codes.iter().map(Vec::as_slice));
+    project.shell("mkdir large").ends_with(0);
+    project.write("large/flash_gfx1100.kpack", waveport_aot_pack::write(&pack.index, &codes, <_>::default()).unwrap());
+}
+
 #[test]
 fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
     let project = Project::new();
@@ -66,6 +76,8 @@ fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
     assert!(
         port("--to gfx1030 --attention-packs out -o ported").ends_with(0).stdout.contains("waveport's kernels take")
     );
+    with_more_lds_than_a_gpu_has(&project);
+    port("--to gfx1030 --attention-packs large -o refused").ends_with(3).says("bytes of LDS, and gfx1030 has 65536");
     project.shell("rm -r sdk out; python3 -m zipfile -e ported/*.whl site; chmod +x site/demo/client").ends_with(0);
     for gpu in ["gfx1030", "gfx1100"] {
         // A translation at a launch would fail.

@@ -139,3 +139,14 @@ fn a_pack_with_an_index_of_version_1_opens_and_is_larger_than_the_same_images_ar
         waveport_aot_pack::write(&old.index, &Vec::from_iter(codes.iter().map(Vec::as_slice)), <_>::default()).unwrap();
     assert!(images(&Pack::parse(&new[..]).unwrap()) == codes && new.len() < bytes.len());
 }
+
+#[test]
+fn a_pack_of_attention_images_is_smaller_than_their_xz_stream() {
+    let project = Project::new();
+    project.build("--flash --targets gfx942 -j 1 --only T=fp16,BLOCK_DMODEL=64,BLOCK_DMODEL=128");
+    let xz = "import lzma, sys; print(len(lzma.compress(sys.stdin.buffer.read())))";
+    let xz = project.shell(&format!("waveport extract out/*.kpack -o x > list; cat x/* | python3 -c '{xz}'"));
+    let xz: usize = xz.ends_with(0).stdout.trim().parse().unwrap();
+    let pack = project.read("out/flash_gfx942.kpack").len();
+    assert!(pack < xz, "the pack has {pack} bytes, and xz gives {xz}");
+}

@@ -70,12 +70,13 @@ impl<'a> Staging<'a> {
 
     /// The same for an optional tensor with the shape of the scores.
     pub fn scores(&mut self, problem: &Problem<'_>, tensor: Tensor, usage: Use) -> Result<Tensor> {
-        let (shape, mut copied) = (problem.scores_shape(), tensor);
-        let repeats = |axis: usize| {
-            axis < 3 && (tensor.sizes[axis] == 1 || tensor.sizes[axis] == shape[axis] && tensor.strides[axis] == 0)
-        };
-        let shape = std::array::from_fn(|axis| if usage == Use::Read && repeats(axis) { 1 } else { shape[axis] });
-        (0..3).filter(|&axis| usage == Use::Read && repeats(axis)).for_each(|axis| copied.sizes[axis] = 1);
+        let (mut shape, mut copied) = (problem.scores_shape(), tensor);
+        // An axis along which an input repeats is copied once.
+        for axis in (0..3).filter(|_| usage == Use::Read) {
+            if tensor.sizes[axis] == 1 || tensor.sizes[axis] == shape[axis] && tensor.strides[axis] == 0 {
+                (shape[axis], copied.sizes[axis]) = (1, 1);
+            }
+        }
         match copied.strides_in_any_order(problem.element, shape, usage) {
             Some(strides) if strides[3] != 1 && shape[3] != 1 => self.stage(problem, copied, usage),
             _ => Ok(tensor),
