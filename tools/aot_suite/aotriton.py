@@ -18,7 +18,8 @@ INVALID_VALUE = 1
 def can_express(case: Case, release: int, interface: str) -> bool:
     if interface == "v2":
         return case.window in (None, TOP_LEFT) and case.varlen_type in (flash.VARLEN_NONE, flash.VARLEN_PACKED)
-    return release >= 12 or case.varlen_type != flash.VARLEN_STRIDED
+    first_releases = {flash.VARLEN_STRIDED: 12, flash.VARLEN_KEY_COUNTS: 14}
+    return release >= (15 if case.is_shifted else first_releases.get(case.varlen_type, 10))
 
 
 def log_sums_of(release: int, problem: Problem, own: Any) -> Any:
@@ -34,13 +35,13 @@ def log_sums_of(release: int, problem: Problem, own: Any) -> Any:
     return np.where(own < np.finfo(np.float32).min, -np.inf, own).astype(own.dtype)
 
 
-def check_refusal(command: list[Any], dtype: Any) -> None:
+def check_refusal(command: list[Any], dtype: Any, mistake: Fields) -> None:
     """The outputs become NaN, and the gaps between their rows stay as they were."""
     fields = Problem(Case("", dims=(20, 20), heads=(2, 2), is_interleaved=True), dtype).fields()
     outputs = [fields[name] for name in ("Out", "L", "DQ", "DK", "DV")]
     for output in outputs:
         memory_of(output)[...] = 7
-    from_c(command, fields | {"causal_type": 9, "status": INVALID_VALUE})
+    from_c(command, fields | mistake | {"status": INVALID_VALUE})
     for output in outputs:
         assert np.isnan(output.astype(np.float32)).all()
         assert (memory_of(output) == 7).sum() == memory_of(output).size - output.size
@@ -54,12 +55,15 @@ def main() -> None:
     parser.add_argument("--types", nargs="+", default=list(TYPES), choices=TYPES)
     parser.add_argument("--widest", type=int, default=512, help="leave out the cases with a larger head dimension")
     parser.add_argument("--cases", nargs="+", default=[it.name for it in CASES], choices=[it.name for it in CASES])
-    parser.add_argument("--refusal", action="store_true", help="also make a call that cannot be served")
+    parser.add_argument("--refusal", action="store_true", help="also make calls that cannot be served")
     args = parser.parse_args()
 
     command, errors = [args.client.absolute(), args.interface], []
     if args.refusal:
-        check_refusal(command, TYPES[args.types[0]])
+        # The others are a layout of `L`, packed queries with dense keys, and a flag that 0.14 reserves.
+        mistakes = [{"causal_type": 9}, *({"varlen_bits": bits} for bits in [0x10000, 0x0B] if args.release >= 14)]
+        for mistake in mistakes + [{"varlen_bits": 0x40000}] * (args.release == 14):
+            check_refusal(command, TYPES[args.types[0]], mistake)
     cases = [it for it in CASES if it.name in args.cases and max(it.dims) <= args.widest]
     for name in args.types:
         for case in (it for it in cases if can_express(it, args.release, args.interface)):

@@ -4,8 +4,10 @@
 // It compiles against `include/`, and against AOTriton's own headers, which confirm the assertions.
 #include <aotriton/flash.h>
 
+#include <algorithm>
 #include <cassert>
 #include <cstddef>
+#include <cstring>
 #include <fstream>
 #include <iterator>
 #include <map>
@@ -16,18 +18,23 @@ using namespace aotriton;
 using Forward = v3::flash::attn_fwd_params;
 using Backward = v3::flash::attn_bwd_params;
 
-constexpr size_t by_release(size_t v10, size_t v11, size_t later) {
-  return AOTRITON_VERSION_MINOR == 10 ? v10 : AOTRITON_VERSION_MINOR == 11 ? v11 : later;
+// The values of 0.10, 0.11 and so on. The last holds for all later releases.
+template <class... Values> constexpr size_t by_release(Values... values) {
+  const int all[] = {values...};
+  return all[std::min<size_t>(AOTRITON_VERSION_MINOR - 10, sizeof...(values) - 1)];
 }
 static_assert(sizeof(TensorView<0>) == 16 && sizeof(TensorView<1>) == 32 && sizeof(TensorView<4>) == 80);
-static_assert(Forward::kVersion == by_release(1, 1, 3) && Backward::kVersion == by_release(1, 3, 6));
+static_assert(Forward::kVersion == by_release(1, 1, 3, 3, 4, 5) && Backward::kVersion == by_release(1, 3, 6, 6, 7, 8));
 static_assert(offsetof(Forward, L) == 376 && offsetof(Forward, Max_seqlen_q) == 568);
 static_assert(offsetof(Forward, dropout_p) == by_release(576, 576, 640));
 static_assert(offsetof(Forward, window_left) == by_release(756, 756, 820) && sizeof(Forward) == by_release(768, 768, 832));
 static_assert(offsetof(Backward, DK) == 488 && offsetof(Backward, DQ) == 648 && offsetof(Backward, D) == 856);
 static_assert(offsetof(Backward, dropout_p) == by_release(976, 952, 1064));
 static_assert(offsetof(Backward, window_left) == by_release(1028, 1004, 1116));
-static_assert(sizeof(Backward) == by_release(1040, 1040, 1232));
+static_assert(sizeof(Backward) == by_release(1040, 1040, 1232, 1232, 1240));
+#if AOTRITON_VERSION_MINOR >= 14
+static_assert(offsetof(Forward, varlen_bits) == 828 && offsetof(Backward, varlen_bits) == 1232);
+#endif
 
 extern "C" int hipMalloc(void *, size_t), hipMemcpy(void *, const void *, size_t, int), hipStreamCreate(hipStream_t *),
     hipStreamSynchronize(hipStream_t);
@@ -99,14 +106,38 @@ void through_v2(hipStream_t) { assert(!"this release has no such interface"); }
 #define TENSOR(rank, name) if (fields.count(#name)) params.name = T(rank, name);
 #define NUMBER(name) params.name = number(#name);
 
-template <class Params> void set_shared(Params &params) {
-  TENSOR(4, Q) TENSOR(4, K) TENSOR(4, V) TENSOR(4, B) TENSOR(4, Out) TENSOR(2, L)
-  TENSOR(1, cu_seqlens_q) TENSOR(1, cu_seqlens_k)
+// The fields have waveport's own numbers for the types.
+const int PADDED = 2, STRIDED = 3, KEY_COUNTS = 4, FROM_BOTTOM_RIGHT = 4;
+
+template <class Params> void set_sequences(Params &params) {
+#if AOTRITON_VERSION_MINOR >= 14
+  const int type = number("varlen_type"), IMPLIED = 0, REUSE = 1, ARRAY = 2, CUMULATIVE = 1, INDIVIDUAL = 2;
+  auto &bits = params.varlen_bits;
+  if (type) {
+    bits.qmode.stacked = type != PADDED, bits.qmode.length = CUMULATIVE;
+    bits.qmode.position = type == PADDED ? IMPLIED : type == STRIDED ? ARRAY : REUSE;
+    bits.kmode = bits.qmode;
+    params.seqinfo_q0 = T(1, cu_seqlens_q), params.seqinfo_k0 = T(1, cu_seqlens_k);
+  }
+  if (type == STRIDED) params.seqinfo_q1 = T(1, seq_strides_q), params.seqinfo_k1 = T(1, seq_strides_k);
+  if (type == KEY_COUNTS) bits.kmode.length = INDIVIDUAL, bits.kmode.position = ARRAY, params.seqinfo_k1 = T(1, seq_strides_k);
+  if (const uint32_t word = number("varlen_bits")) std::memcpy(&bits, &word, sizeof word);
+#else
+  TENSOR(1, cu_seqlens_q) TENSOR(1, cu_seqlens_k) NUMBER(varlen_type)
 #if AOTRITON_VERSION_MINOR >= 12
   TENSOR(1, seq_strides_q) TENSOR(1, seq_strides_k)
 #endif
+#endif
+}
+
+template <class Params> void set_shared(Params &params) {
+  TENSOR(4, Q) TENSOR(4, K) TENSOR(4, V) TENSOR(4, B) TENSOR(4, Out) TENSOR(2, L)
+  set_sequences(params);
   NUMBER(Sm_scale) NUMBER(Max_seqlen_q) NUMBER(Max_seqlen_k) NUMBER(dropout_p) NUMBER(philox_offset2)
-  NUMBER(causal_type) NUMBER(varlen_type) NUMBER(window_left) NUMBER(window_right)
+  NUMBER(causal_type) NUMBER(window_left) NUMBER(window_right)
+#if AOTRITON_VERSION_MINOR >= 15
+  if (params.causal_type == FROM_BOTTOM_RIGHT) params.causal_type = 3, params.varlen_bits.principal_diagonal_choice = 1;
+#endif
   params.philox_seed_ptr = scalar("philox_seed_ptr"), params.philox_offset1 = scalar("philox_offset1");
 }
 

@@ -23,6 +23,8 @@ class Case:
     heads: tuple[int, int] = (1, 1)
     varlen_type: int = flash.VARLEN_NONE
     window: tuple[int, int] | None = None
+    # Whether its edges count from each sequence's bottom right diagonal.
+    is_shifted: bool = False
     # How many of the bias's first axes have size 1.
     bias: int | None = None
     dropout_p: float = 0.0
@@ -63,8 +65,11 @@ CASES = [
     Case("packed", RAGGED, heads=(2, 1), varlen_type=flash.VARLEN_PACKED, is_interleaved=True),
     Case("padded", RAGGED, varlen_type=flash.VARLEN_PADDED, window=BOTTOM_RIGHT),
     Case("strided", RAGGED, varlen_type=flash.VARLEN_STRIDED, window=TOP_LEFT),
+    Case("key counts", RAGGED, varlen_type=flash.VARLEN_KEY_COUNTS, window=BOTTOM_RIGHT),
+    Case("shifted window", ((33, 99),), window=(20, 3), is_shifted=True),
+    Case("shifted windows, packed", RAGGED, varlen_type=flash.VARLEN_PACKED, window=(9, 0), is_shifted=True),
     Case("dropout", heads=(2, 1), dropout_p=0.3),
-    Case("everything", RAGGED, (24, 40), (2, 1), flash.VARLEN_PACKED, (30, 9), 0, 0.2, True, True),
+    Case("everything", RAGGED, (24, 40), (2, 1), flash.VARLEN_PACKED, (30, 9), False, 0, 0.2, True, True),
 ]
 
 
@@ -75,8 +80,10 @@ class Problem:
         self.case, self.dtype, self.random = case, dtype, np.random.default_rng(0)
         lengths = np.array(case.lengths).T
         self.longest = lengths.max(1).tolist()
-        self.is_packed = case.varlen_type in (flash.VARLEN_PACKED, flash.VARLEN_STRIDED)
-        gap = 3 if case.varlen_type == flash.VARLEN_STRIDED else 0
+        self.has_starts = case.varlen_type in (flash.VARLEN_STRIDED, flash.VARLEN_KEY_COUNTS)
+        self.is_packed = self.has_starts or case.varlen_type == flash.VARLEN_PACKED
+        # With key counts only the keys have gaps, as in a cache.
+        gap = np.array([[case.varlen_type == flash.VARLEN_STRIDED], [self.has_starts]]) * 3
         self.sums, self.starts = (np.pad(it.cumsum(1), [(0, 0), (1, 0)]).astype(np.int32) for it in (lengths, lengths + gap))
         self.scores = (len(case.lengths), case.heads[0], *self.longest)
 
@@ -90,7 +97,8 @@ class Problem:
                 part[...] = self.random.standard_normal(part.shape)
         fields["Sm_scale"] = float(np.float32(1.3 * case.dims[0] ** -0.5))
         if case.window:
-            fields |= {"causal_type": flash.CAUSAL_WINDOWED, "window_left": case.window[0], "window_right": case.window[1]}
+            fields["causal_type"] = flash.CAUSAL_FROM_BOTTOM_RIGHT if case.is_shifted else flash.CAUSAL_WINDOWED
+            fields |= {"window_left": case.window[0], "window_right": case.window[1]}
         if case.bias is not None:
             bias = self.random.standard_normal((1,) * case.bias + self.scores[case.bias :])
             bias = np.where(bias < -1.5, -np.inf, bias)
@@ -101,8 +109,10 @@ class Problem:
             fields["varlen_type"] = case.varlen_type
             for side, name in enumerate("qk"):
                 fields |= {f"cu_seqlens_{name}": self.sums[side].copy(), f"Max_seqlen_{name}": self.longest[side]}
-                if case.varlen_type == flash.VARLEN_STRIDED:
+                if self.has_starts:
                     fields[f"seq_strides_{name}"] = self.starts[side].copy()
+            if case.varlen_type == flash.VARLEN_KEY_COUNTS:
+                fields["cu_seqlens_k"] = np.diff(self.sums[1])
         if case.dropout_p:
             fields |= {"philox_seed_ptr": np.array([SEED], np.uint64), "philox_offset1": np.array(OFFSETS[:1], np.uint64)}
             fields |= {"dropout_p": case.dropout_p, "philox_offset2": OFFSETS[1]}
@@ -173,4 +183,5 @@ class Problem:
         corners = {None: (queries, keys), TOP_LEFT: (queries, 0), BOTTOM_RIGHT: (queries, keys - queries)}
         left, right = corners.get(self.case.window) or self.case.window or (0, 0)
         i, j = np.ogrid[:queries, :keys]
+        i = i + (keys - queries if self.case.is_shifted else 0)
         return (i - left <= j) & (j <= i + right)

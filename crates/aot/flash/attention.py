@@ -38,12 +38,14 @@ def attn_fwd(
     cu_seqlens_q: Tensor, starts_q: Tensor, cu_seqlens_k: Tensor, starts_k: Tensor, window_left: int, window_right: int,
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     Out: Tensor, ob: int, oh: int, orow: int, seed_output: Tensor, offset_output: Tensor, CAUSAL_TYPE: int,
+    has_key_counts: int, from_bottom_right: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
     """One pass over the keys for a tile of queries, with a running maximum and sum above the row's largest bias."""
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
-    queries, keys = span_of(cu_seqlens_q, starts_q, Max_seqlen_q), span_of(cu_seqlens_k, starts_k, Max_seqlen_k)
+    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
     if ENABLE_DROPOUT:
         is_first = (first == 0) & (head == 0) & (queries.batch == 0)
@@ -52,7 +54,7 @@ def attn_fwd(
     if first >= queries.length:
         return
 
-    window, i = window_of(window_left, window_right, queries, keys), first + tl.arange(0, BLOCK_M)
+    window, i = window_of(window_left, window_right, from_bottom_right, queries, keys), first + tl.arange(0, BLOCK_M)
     k_rows = rows_of(K, (kb, kh, kr), keys, head // group, dim_qk)
     v_rows = rows_of(V, (vb, vh, vr), keys, head // group, dim_v)
     b_rows = rows_of(B, (bb, bh, br), Span(queries.batch, 0, queries.length), head, keys.length)
@@ -91,6 +93,7 @@ def bwd_kernel_dq(
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int, Out: Tensor, ob: int, oh: int, orow: int,
     DQ: Tensor, dqb: int, dqh: int, dqr: int, DB: Tensor, dbb: int, dbh: int, dbr: int, CAUSAL_TYPE: int,
+    has_key_counts: int, from_bottom_right: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -98,7 +101,8 @@ def bwd_kernel_dq(
 
     It leaves each row's sum of `Out * DO` in `D`. For a row whose `L` is coarse it leaves what `L` lost to rounding instead.
     """
-    queries, keys = span_of(cu_seqlens_q, starts_q, Max_seqlen_q), span_of(cu_seqlens_k, starts_k, Max_seqlen_k)
+    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
     if first >= queries.length:
         return
@@ -109,7 +113,7 @@ def bwd_kernel_dq(
     delta = delta_of(rows_of(Out, (ob, oh, orow), queries, head, dim_v), do, i, PADDED_HEAD)
     log_sum = tl.load(rows_of(L, (lb, lh, 1), queries, head, 1).first + i, i < queries.length, 0.0)
 
-    window = window_of(window_left, window_right, queries, keys)
+    window = window_of(window_left, window_right, from_bottom_right, queries, keys)
     k_rows = rows_of(K, (kb, kh, kr), keys, head // group, dim_qk)
     b_rows = rows_of(B, (bb, bh, br), unpacked, head, keys.length)
     low, high = in_reach(first, BLOCK_M, window.left, window.right, keys.length, BLOCK_N)
@@ -155,16 +159,18 @@ def bwd_kernel_dk_dv(
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int,
     DK: Tensor, dkb: int, dkh: int, dkr: int, DV: Tensor, dvb: int, dvh: int, dvr: int,
     Out: Tensor, ob: int, oh: int, orow: int, CAUSAL_TYPE: int,
+    has_key_counts: int, from_bottom_right: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
     """The gradients of a tile of keys and values, summed over the query heads that share them."""
     first_key, shared_head = tl.program_id(0) * BLOCK_N, tl.program_id(1)
-    queries, keys = span_of(cu_seqlens_q, starts_q, Max_seqlen_q), span_of(cu_seqlens_k, starts_k, Max_seqlen_k)
+    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     if first_key >= keys.length:
         return
 
-    window, j = window_of(window_left, window_right, queries, keys), first_key + tl.arange(0, BLOCK_N)
+    window, j = window_of(window_left, window_right, from_bottom_right, queries, keys), first_key + tl.arange(0, BLOCK_N)
     dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
     k = load(rows_of(K, (kb, kh, kr), keys, shared_head, dim_qk), j, BLOCK_DMODEL, PADDED_HEAD)
     v = load(rows_of(V, (vb, vh, vr), keys, shared_head, dim_v), j, BLOCK_DMODEL, PADDED_HEAD)

@@ -49,11 +49,13 @@ def present(pointer: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def span_of(cu_seqlens: tl.tensor, starts: tl.tensor, longest: tl.tensor) -> Span:
-    """The sequence of this workgroup."""
+def span_of(cu_seqlens: tl.tensor, starts: tl.tensor, longest: tl.tensor, has_counts: tl.tensor = 0) -> Span:
+    """The sequence of this workgroup. With `has_counts`, `cu_seqlens` holds the lengths in place of their prefix sums."""
     batch, start, length = tl.program_id(2), 0, longest
     if present(cu_seqlens):
-        length = tl.load(cu_seqlens + batch + 1) - tl.load(cu_seqlens + batch)
+        length = tl.load(cu_seqlens + batch)
+        if has_counts == 0:
+            length = tl.load(cu_seqlens + batch + 1) - length
     if present(starts):
         start = tl.load(starts + batch)
     return Span(batch, start, length)
@@ -66,9 +68,11 @@ def rows_of(base: tl.tensor, strides: tl.tuple, span: Span, head: tl.tensor, wid
 
 
 @triton.jit
-def window_of(left: tl.tensor, right: tl.tensor, queries: Span, keys: Span) -> Window:
-    left = tl.where((left == TOP_LEFT) | (left == BOTTOM_RIGHT), queries.length, left)
-    right = tl.where(right == TOP_LEFT, 0, tl.where(right == BOTTOM_RIGHT, keys.length - queries.length, right))
+def window_of(left: tl.tensor, right: tl.tensor, from_bottom_right: tl.tensor, queries: Span, keys: Span) -> Window:
+    """The edges, counted from the top left diagonal."""
+    shift = tl.where(from_bottom_right != 0, keys.length - queries.length, 0)
+    left = tl.where((left == TOP_LEFT) | (left == BOTTOM_RIGHT), queries.length, left - shift)
+    right = tl.where(right == TOP_LEFT, 0, tl.where(right == BOTTOM_RIGHT, keys.length - queries.length, right + shift))
     return Window(left, right)
 
 

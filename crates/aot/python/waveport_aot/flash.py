@@ -8,9 +8,9 @@ from .library import Library
 from .native import Error, integer, runtime, stream_handle
 from .tensors import describe
 
-CAUSAL_NONE, CAUSAL_WINDOWED = 0, 3
+CAUSAL_NONE, CAUSAL_WINDOWED, CAUSAL_FROM_BOTTOM_RIGHT = 0, 3, 4
 WINDOW_TOP_LEFT, WINDOW_BOTTOM_RIGHT = -0x7FFFFFFF, -0x7FFFFFFE
-VARLEN_NONE, VARLEN_PACKED, VARLEN_PADDED, VARLEN_STRIDED = range(4)
+VARLEN_NONE, VARLEN_PACKED, VARLEN_PADDED, VARLEN_STRIDED, VARLEN_KEY_COUNTS = range(5)
 
 _VERSION = 1
 # Those of each group are in the order of the struct.
@@ -65,7 +65,7 @@ def _params(library: Library, fields: dict[str, Any]) -> _Params:
     edges = len(fields.keys() & {"window_left", "window_right"})
     if edges and "causal_type" not in fields:
         params.causal_type = CAUSAL_WINDOWED
-    if params.causal_type == CAUSAL_WINDOWED and edges != 2:
+    if params.causal_type in (CAUSAL_WINDOWED, CAUSAL_FROM_BOTTOM_RIGHT) and edges != 2:
         raise Error("a window needs both `window_left` and `window_right`; for a causal mask, both are WINDOW_TOP_LEFT")
     return params
 

@@ -17,10 +17,12 @@ pub const RUNTIME: &str = "libwaveport_aot.so";
 const TABLE: &str = "waveport_aotriton_table";
 
 /// From the oldest.
-pub const RELEASES: [&str; 9] =
-    ["0.10.0", "0.10.1", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.1", "0.13.0", "0.13.1"];
+pub const RELEASES: [&str; 13] = [
+    "0.10.0", "0.10.1", "0.11.0", "0.11.1", "0.11.2", "0.12.0", "0.12.1", "0.13.0", "0.13.1", "0.14.0", "0.14.1",
+    "0.14.2", "0.15.0",
+];
 /// The minor versions that share each layout of the structs.
-const LAYOUTS: [&[&str]; 3] = [&["10"], &["11"], &["12", "13"]];
+const LAYOUTS: [&[&str]; 5] = [&["10"], &["11"], &["12", "13"], &["14"], &["15"]];
 const RANKS: [usize; 4] = [1, 2, 3, 4];
 
 /// Calls a macro with each function's name in the runtime, and its symbol after `_ZN8aotriton`.

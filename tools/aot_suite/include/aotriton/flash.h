@@ -87,20 +87,33 @@ hipError_t attn_bwd_compact_varlen(T4, T4, T4, T1, T1, int32_t, int32_t, T4, flo
 namespace v3::flash {
 struct attn_options;
 
+struct VarlenMode {
+  uint8_t stacked : 1, length : 2, position : 2, reserved : 3;
+};
+
+struct alignas(4) VarlenBits {
+  VarlenMode qmode, kmode;
+  uint16_t lse_layout : 2, principal_diagonal_choice : 1, reserved : 13;
+};
+
 #if AOTRITON_VERSION_MINOR < 12
-#define STARTS
+#define SEQUENCES_IN_PARAMS T1 cu_seqlens_q, cu_seqlens_k; int32_t Max_seqlen_q, Max_seqlen_k
+#elif AOTRITON_VERSION_MINOR < 14
+#define SEQUENCES_IN_PARAMS T1 cu_seqlens_q, cu_seqlens_k; int32_t Max_seqlen_q, Max_seqlen_k; T1 seq_strides_q, seq_strides_k
 #else
-#define STARTS T1 seq_strides_q, seq_strides_k;
+#define SEQUENCES_IN_PARAMS T1 seqinfo_q0, seqinfo_k0; int32_t Max_seqlen_q, Max_seqlen_k; T1 seqinfo_q1, seqinfo_k1
 #endif
-#define SEQUENCES_AND_DROPOUT                             \
-  T1 cu_seqlens_q, cu_seqlens_k;                          \
-  int32_t Max_seqlen_q, Max_seqlen_k;                     \
-  STARTS float dropout_p;                                 \
-  T0 philox_seed_ptr, philox_offset1;                     \
+#define SEQUENCES_AND_DROPOUT         \
+  SEQUENCES_IN_PARAMS;                \
+  float dropout_p;                    \
+  T0 philox_seed_ptr, philox_offset1; \
   uint64_t philox_offset2
 
+// From 0.10 on.
+constexpr int32_t FORWARD_VERSIONS[] = {1, 1, 3, 3, 4, 5}, BACKWARD_VERSIONS[] = {1, 3, 6, 6, 7, 8};
+
 struct attn_fwd_params {
-  static constexpr int32_t kVersion = AOTRITON_VERSION_MINOR < 12 ? 1 : 3;
+  static constexpr int32_t kVersion = FORWARD_VERSIONS[AOTRITON_VERSION_MINOR - 10];
   attn_fwd_params();
   T4 Q, K, V, B;
   T2 A;
@@ -113,10 +126,13 @@ struct attn_fwd_params {
   T0 persistent_atomic_counter;
   int8_t causal_type, varlen_type;
   int32_t window_left, window_right;
+#if AOTRITON_VERSION_MINOR >= 14
+  VarlenBits varlen_bits;
+#endif
 };
 
 struct attn_bwd_params {
-  static constexpr int32_t kVersion = AOTRITON_VERSION_MINOR < 11 ? 1 : AOTRITON_VERSION_MINOR < 12 ? 3 : 6;
+  static constexpr int32_t kVersion = BACKWARD_VERSIONS[AOTRITON_VERSION_MINOR - 10];
   attn_bwd_params();
   T4 Q, K, V, B;
   float Sm_scale;
@@ -132,6 +148,9 @@ struct attn_bwd_params {
   int32_t window_left, window_right;
 #if AOTRITON_VERSION_MINOR >= 11
   mutable LazyTensor<4> DQ_ACC;
+#endif
+#if AOTRITON_VERSION_MINOR >= 14
+  VarlenBits varlen_bits;
 #endif
 };
 

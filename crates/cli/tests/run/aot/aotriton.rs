@@ -27,6 +27,8 @@ fn each_release_gets_numpys_answers_in_its_own_conventions_and_nan_for_a_call_th
         ("0.10.0", "10 --refusal --cases everything", 1),
         ("0.11.2", "11 --cases everything window", 2),
         ("0.13.0", "13 --cases everything 'odd rows, strided'", 2),
+        ("0.14.2", "14 --refusal --cases plain padded 'key counts'", 3),
+        ("0.15.0", "15 --cases everything strided 'shifted window' 'shifted windows, packed'", 4),
     ] {
         if !project.path(release).exists() {
             build_client(&project, release, release, "$ORIGIN/sdk/lib");
@@ -34,7 +36,16 @@ fn each_release_gets_numpys_answers_in_its_own_conventions_and_nan_for_a_call_th
         let ran = project.shell(&check("gfx942", release, words)).ends_with(0);
         assert!(ran.stdout.starts_with(&format!("{count} of {count} cases match")), "{}", ran.stdout);
         assert_eq!(ran.stderr.contains("`causal_type` must be 0 or 3, and is 9"), words.contains("--refusal"));
+        assert_eq!(ran.stderr.contains("`varlen_bits` of 0x40000 are not supported"), words.contains("14 --refusal"));
     }
+    // The kernels of an earlier release lack the last two arguments, so they must not be given a call that needs those.
+    project.shell("mv sdk/lib/aotriton.images out").ends_with(0);
+    project.edit_pack("flash_gfx942.kpack", "earlier", |index| {
+        let arguments = &mut index.kernels[0].interface.arguments;
+        arguments.truncate(arguments.len() - 2);
+    });
+    let earlier = format!("WAVEPORT_FLASH_PACKS=$PWD/earlier {}", check("gfx942", "0.15.0", "15 --cases 'key counts'"));
+    project.shell(&earlier).ends_with(1).says("`attn_fwd` is not from this version");
     let without_packs = format!("WAVEPORT_FLASH_PACKS=absent {}", check("gfx942", "0.13.0", "13 --cases plain"));
     project.shell(&without_packs).ends_with(1).says("cannot serve this call: cannot read absent");
 }
@@ -48,16 +59,6 @@ const MAKE_WHEEL: &str = r#"mkdir -p in/demo/lib/aotriton.images/amd-gfx11xx in/
     printf 'Metadata-Version: 2.1\nName: demo\nVersion: 1\n' > demo-1.dist-info/METADATA
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n' > demo-1.dist-info/WHEEL
     touch demo-1.dist-info/RECORD; python3 -m zipfile -c ../demo-1-py3-none-linux_x86_64.whl *"#;
-
-fn with_more_lds_than_a_gpu_has(project: &Project) {
-    let mut pack = project.pack("out/flash_gfx1100.kpack");
-    pack.index.kernels.truncate(1);
-    pack.index.kernels[0].images[0].lds_bytes = (64 << 10) + 4;
-    let codes = Vec::from_iter(pack.index.kernels[0].images.iter().map(|image| pack.read(image).unwrap()));
-    let codes = Vec::from_iter(codes.iter().map(Vec::as_slice));
-    project.shell("mkdir large").ends_with(0);
-    project.write("large/flash_gfx1100.kpack", waveport_aot_pack::write(&pack.index, &codes, <_>::default()).unwrap());
-}
 
 #[test]
 fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
@@ -76,7 +77,7 @@ fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
     assert!(
         port("--to gfx1030 --attention-packs out -o ported").ends_with(0).stdout.contains("waveport's kernels take")
     );
-    with_more_lds_than_a_gpu_has(&project);
+    project.edit_pack("flash_gfx1100.kpack", "large", |index| index.kernels[0].images[0].lds_bytes = (64 << 10) + 4);
     port("--to gfx1030 --attention-packs large -o refused").ends_with(3).says("bytes of LDS, and gfx1030 has 65536");
     project.shell("rm -r sdk out; python3 -m zipfile -e ported/*.whl site; chmod +x site/demo/client").ends_with(0);
     for gpu in ["gfx1030", "gfx1100"] {

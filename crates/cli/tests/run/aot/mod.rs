@@ -13,7 +13,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use serde_json::Value;
-use waveport_aot_pack::Pack;
+use waveport_aot_pack::{Index, Pack};
 use waveport_testkit::triton;
 
 use crate::support::{Ran, Site};
@@ -71,6 +71,18 @@ impl Project {
         let text = String::from_utf8(self.read(name)).unwrap();
         assert!(text.contains(old), "{name} has no `{old}`");
         self.write(name, text.replace(old, new));
+    }
+
+    /// Writes a copy of a pack in `out` into a new folder.
+    fn edit_pack(&self, name: &str, folder: &str, edit: impl FnOnce(&mut Index)) {
+        let mut pack = self.pack(&format!("out/{name}"));
+        let images = pack.index.kernels.iter().flat_map(|kernel| &kernel.images);
+        let codes = Vec::from_iter(images.map(|image| pack.read(image).unwrap()));
+        edit(&mut pack.index);
+        let edited =
+            waveport_aot_pack::write(&pack.index, &Vec::from_iter(codes.iter().map(Vec::as_slice)), <_>::default());
+        fs::create_dir(self.path(folder)).unwrap();
+        self.write(&format!("{folder}/{name}"), edited.unwrap());
     }
 
     fn pack(&self, name: &str) -> Pack<Vec<u8>> {

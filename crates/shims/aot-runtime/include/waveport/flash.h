@@ -11,6 +11,7 @@ extern "C" {
 
 #define WAVEPORT_CAUSAL_NONE 0
 #define WAVEPORT_CAUSAL_WINDOWED 3
+#define WAVEPORT_CAUSAL_FROM_BOTTOM_RIGHT 4 /* windowed, with i + Sk - Sq in place of i */
 
 /* As both edges of a window: a causal mask that is aligned to this corner of each sequence's scores. */
 #define WAVEPORT_WINDOW_TOP_LEFT (-2147483647)
@@ -20,6 +21,7 @@ extern "C" {
 #define WAVEPORT_VARLEN_PACKED 1  /* [1, heads, total, dim]; a sequence starts at its cu_seqlens */
 #define WAVEPORT_VARLEN_PADDED 2  /* [sequences, heads, longest, dim] */
 #define WAVEPORT_VARLEN_STRIDED 3 /* [1, heads, total, dim]; a sequence starts at its seq_strides */
+#define WAVEPORT_VARLEN_KEY_COUNTS 4 /* strided, but cu_seqlens_k is [sequences], and holds the lengths themselves */
 
 /* One of a lower rank uses the first sizes and strides. Strides count elements. All zeros means absent. */
 typedef struct waveport_tensor {

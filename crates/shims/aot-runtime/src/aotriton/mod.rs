@@ -6,6 +6,7 @@
 
 mod v2;
 mod v3;
+mod varlen;
 mod view;
 
 use std::ffi::{CStr, OsStr, c_int};
@@ -21,7 +22,7 @@ use crate::hip::{Handle, Hip};
 use crate::library::{Library, Once};
 use crate::status::{self, Error, Result, Status};
 use v2::{v2_backward, v2_backward_fused, v2_backward_packed, v2_forward, v2_forward_packed};
-use v3::{Release, V10, V11, V12, new_backward, new_forward, v3_backward, v3_forward};
+use v3::{Release, V10, V11, V12, V14, V15, new_backward, new_forward, v3_backward, v3_forward};
 use view::{Scalar, View};
 
 type HipError = c_int;
@@ -35,7 +36,13 @@ unsafe impl Sync for Address {}
 macro_rules! functions {
     ($release:ident: $($name:ident)*) => { [$(Address($name::<$release> as *const ())),*] };
     ($($name:ident $symbol:tt)*) => {
-        [functions!(V10: $($name)*), functions!(V11: $($name)*), functions!(V12: $($name)*)]
+        [
+            functions!(V10: $($name)*),
+            functions!(V11: $($name)*),
+            functions!(V12: $($name)*),
+            functions!(V14: $($name)*),
+            functions!(V15: $($name)*),
+        ]
     };
 }
 
@@ -107,15 +114,17 @@ fn fill_with_ones(tensor: &Tensor, stream: Handle) -> Result<()> {
     })
 }
 
-fn forward(params: &Params, log_sums: LogSums, stream: Handle, refusal: Option<Error>) -> Result<()> {
-    or_spoil(&[params.out, params.log_sums, params.encoded_softmax], stream, || match refusal {
-        Some(error) => Err(error),
-        None => flash::forward(library()?, params, log_sums, stream),
+/// `admission` tells whether the caller's parameters could be expressed in `params`.
+fn forward(params: &Params, log_sums: LogSums, stream: Handle, admission: Result<()>) -> Result<()> {
+    or_spoil(&[params.out, params.log_sums, params.encoded_softmax], stream, || {
+        admission?;
+        flash::forward(library()?, params, log_sums, stream)
     })
 }
 
-fn backward(params: Params, log_sums: LogSums, stream: Handle) -> Result<()> {
+fn backward(params: Params, log_sums: LogSums, stream: Handle, admission: Result<()>) -> Result<()> {
     or_spoil(&[params.d_q, params.d_k, params.d_v, params.d_bias], stream, || {
+        admission?;
         flash::backward(library()?, &Params { deltas: flash::as_deltas(&params)?, ..params }, log_sums, stream)
     })
 }

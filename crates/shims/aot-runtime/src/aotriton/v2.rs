@@ -4,7 +4,7 @@
 use super::v3::Release;
 use super::view::{Scalar, View};
 use super::{HipError, serve};
-use crate::flash::{CORNERS, Params};
+use crate::flash::{CORNERS, Params, causal};
 use crate::hip::Handle;
 
 type T4 = View<4>;
@@ -32,7 +32,7 @@ fn common(
         seed,
         offset1,
         offset2,
-        causal_type: if is_causal { 3 } else { 0 },
+        causal_type: if is_causal { causal::WINDOWED } else { causal::NONE },
         window: [CORNERS[0]; 2],
         ..Params::default()
     }
@@ -51,7 +51,7 @@ pub extern "C" fn v2_forward_packed<R: Release>(
         encoded_softmax: encoded_softmax.optional(),
         ..common([q, k, v, bias, out], log_sums, sequences, [scale, dropout], random, is_causal)
     };
-    serve(|| super::forward(&params, R::LOG_SUMS, stream, None))
+    serve(|| super::forward(&params, R::LOG_SUMS, stream, Ok(())))
 }
 
 #[rustfmt::skip]
@@ -82,7 +82,7 @@ pub extern "C" fn v2_backward_packed<R: Release>(
         deltas: deltas.optional(),
         ..common([q, k, v, bias, out], log_sums, sequences, [scale, dropout], random, is_causal)
     };
-    serve(|| super::backward(params, R::LOG_SUMS, stream))
+    serve(|| super::backward(params, R::LOG_SUMS, stream, Ok(())))
 }
 
 #[rustfmt::skip]

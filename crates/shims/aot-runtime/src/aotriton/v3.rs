@@ -2,9 +2,10 @@
 
 use std::mem::MaybeUninit;
 
+use super::varlen::{Bits, ByTensors, FROM_BOTTOM_RIGHT, Varlen};
 use super::view::{Lazy, Scalar, View, Workspace};
 use super::{HipError, serve};
-use crate::flash::{CORNERS, LogSums, Params, Tensor};
+use crate::flash::{CORNERS, LogSums, Params, Tensor, causal, invalid};
 use crate::hip::Handle;
 use crate::status::{Result, Status};
 
@@ -19,11 +20,16 @@ pub trait Release {
     /// `DQ_ACC`, or nothing.
     type Accumulator: AsMut<[Self::LazyOf4]>;
     type LazyOf4: Workspace;
+    type Varlen: Varlen;
 }
 
 pub struct V10;
 pub struct V11;
 pub struct V12;
+pub type V14 = WithBits<4, 7, 0>;
+pub type V15 = WithBits<5, 8, FROM_BOTTOM_RIGHT>;
+/// Its parameters are those of 0.12, and then `varlen_bits`.
+pub struct WithBits<const FORWARD: i32, const BACKWARD: i32, const FLAGS: u32>;
 
 impl Release for V10 {
     const VERSIONS: [i32; 2] = [1, 1];
@@ -32,6 +38,7 @@ impl Release for V10 {
     type Deltas = View<2>;
     type Accumulator = [Self::LazyOf4; 0];
     type LazyOf4 = Lazy<4, 0>;
+    type Varlen = ByTensors;
 }
 
 impl Release for V11 {
@@ -41,6 +48,7 @@ impl Release for V11 {
     type Deltas = Lazy<2, 0>;
     type Accumulator = [Self::LazyOf4; 1];
     type LazyOf4 = Lazy<4, 0>;
+    type Varlen = ByTensors;
 }
 
 impl Release for V12 {
@@ -50,6 +58,17 @@ impl Release for V12 {
     type Deltas = Lazy<2, 1>;
     type Accumulator = [Self::LazyOf4; 1];
     type LazyOf4 = Lazy<4, 1>;
+    type Varlen = ByTensors;
+}
+
+impl<const FORWARD: i32, const BACKWARD: i32, const FLAGS: u32> Release for WithBits<FORWARD, BACKWARD, FLAGS> {
+    const VERSIONS: [i32; 2] = [FORWARD, BACKWARD];
+    const LOG_SUMS: LogSums = V12::LOG_SUMS;
+    type Starts = <V12 as Release>::Starts;
+    type Deltas = <V12 as Release>::Deltas;
+    type Accumulator = <V12 as Release>::Accumulator;
+    type LazyOf4 = <V12 as Release>::LazyOf4;
+    type Varlen = Bits<FLAGS>;
 }
 
 #[repr(C)]
@@ -89,6 +108,7 @@ pub struct Forward<R: Release> {
     encoded_softmax: View<4>,
     work_counter: Scalar,
     mask: Mask,
+    varlen: R::Varlen,
 }
 
 #[repr(C)]
@@ -107,29 +127,13 @@ pub struct Backward<R: Release> {
     dropout: Dropout,
     mask: Mask,
     accumulator: R::Accumulator,
+    varlen: R::Varlen,
 }
 
-fn common(
-    [q, k, v, bias]: &[View<4>; 4],
-    sequences: &Sequences<impl AsRef<[View<1>]>>,
-    dropout: &Dropout,
-    mask: &Mask,
-) -> Params {
+fn common([q, k, v, bias]: &[View<4>; 4], sequences: &Sequences<impl AsRef<[View<1>]>>, dropout: &Dropout) -> Params {
     let cu_seqlens = sequences.sums.map(|view| view.optional());
     let seq_strides =
         [0, 1].map(|side| sequences.starts.as_ref().get(side).map_or_else(Tensor::default, View::optional));
-    // AOTriton goes by the tensors that are given, and reads the type only to tell padded from packed.
-    let varlen_type = match mask.varlen_type {
-        _ if !cu_seqlens[0].is_present() => 0,
-        2 => 2,
-        _ if seq_strides[0].is_present() => 3,
-        _ => 1,
-    };
-    let (causal_type, window) = match mask.causal_type {
-        corner @ (1 | 2) => (3, [CORNERS[corner as usize - 1]; 2]),
-        3 => (3, mask.window),
-        other => (other.into(), [0; 2]),
-    };
     Params {
         q: q.required(),
         k: k.required(),
@@ -142,10 +146,19 @@ fn common(
         seed: dropout.seed.data,
         offset1: dropout.offset1.data,
         offset2: dropout.offset2,
-        causal_type,
-        window,
-        varlen_type,
         ..Params::default()
+    }
+}
+
+impl Mask {
+    fn describe(&self, varlen: &impl Varlen, params: &mut Params) -> Result<()> {
+        (params.causal_type, params.window) = match self.causal_type.into() {
+            causal::NONE => (causal::NONE, [0; 2]),
+            corner @ (1 | 2) => (causal::WINDOWED, [CORNERS[corner as usize - 1]; 2]),
+            causal::WINDOWED => (causal::WINDOWED, self.window),
+            other => return Err(invalid(format_args!("`causal_type` must be 0 or 3, and is {other}"))),
+        };
+        varlen.describe(self.varlen_type, params)
     }
 }
 
@@ -168,17 +181,20 @@ pub unsafe extern "C" fn v3_forward<R: Release>(given: *const Forward<R>, versio
         check_version(version, R::VERSIONS[0])?;
         // SAFETY: the struct of that version.
         let given = unsafe { &*given };
-        let params = Params {
+        let mut params = Params {
             scale: given.scale,
             log_sums: given.log_sums.optional(),
             out: given.out.required(),
             seed_output: given.seed_output.data,
             offset_output: given.offset_output.data,
             encoded_softmax: given.encoded_softmax.optional(),
-            ..common(&given.inputs, &given.sequences, &given.dropout, &given.mask)
+            ..common(&given.inputs, &given.sequences, &given.dropout)
         };
-        let alibi = given.alibi.is_present().then(|| Status::InvalidArgument.because("ALiBi is not supported"));
-        super::forward(&params, R::LOG_SUMS, stream, alibi)
+        let admission = match given.alibi.is_present() {
+            true => Err(invalid("ALiBi is not supported")),
+            false => given.mask.describe(&given.varlen, &mut params),
+        };
+        super::forward(&params, R::LOG_SUMS, stream, admission)
     })
 }
 
@@ -187,7 +203,7 @@ pub unsafe extern "C" fn v3_backward<R: Release>(given: *mut Backward<R>, versio
         check_version(version, R::VERSIONS[1])?;
         // SAFETY: the struct of that version, whose lazy tensors are `mutable`.
         let given = unsafe { &mut *given };
-        let params = Params {
+        let mut params = Params {
             scale: given.scale,
             out: given.out.required(),
             d_out: given.d_out.required(),
@@ -197,9 +213,10 @@ pub unsafe extern "C" fn v3_backward<R: Release>(given: *mut Backward<R>, versio
             d_bias: given.d_bias.optional(),
             log_sums: given.log_sums.optional(),
             deltas: given.deltas.acquire(),
-            ..common(&given.inputs, &given.sequences, &given.dropout, &given.mask)
+            ..common(&given.inputs, &given.sequences, &given.dropout)
         };
-        let result = super::backward(params, R::LOG_SUMS, stream);
+        let admission = given.mask.describe(&given.varlen, &mut params);
+        let result = super::backward(params, R::LOG_SUMS, stream, admission);
         given.deltas.release();
         given.accumulator.as_mut().iter_mut().for_each(Workspace::release);
         result

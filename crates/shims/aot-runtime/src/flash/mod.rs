@@ -8,15 +8,17 @@ use waveport_aot_pack::{Arguments, Call, Element, Kernel, Variant};
 
 use crate::hip::Handle;
 use crate::library::{Library, Session};
-use crate::status::{Result, Status};
-pub use params::{CORNERS, Params, Tensor};
-use params::{Problem, Use, invalid};
+use crate::status::{Error, Result, Status};
+pub use params::{CORNERS, Params, Tensor, causal, invalid, varlen};
+use params::{Problem, Use};
 pub use staging::LogSums;
 use staging::Staging;
 
 pub const VERSION: i32 = 1;
 
 const WIDTHS: [u64; 6] = [16, 32, 64, 128, 256, 512];
+/// The first of the arguments that say how to read the keys' lengths and the window.
+const MODES: &str = "has_key_counts";
 
 /// Values for consecutive arguments of a kernel, with the name of the first.
 type Group<'a> = (&'static str, &'a [i64]);
@@ -163,8 +165,14 @@ impl<'a> Shared<'a> {
             ("window_left", &window.map(i64::from)),
             ("seed", &self.dropout),
         ];
-        let causal = [params.causal_type.into()];
-        let groups = shared.into_iter().chain(own.iter().copied()).chain([("CAUSAL_TYPE", &causal[..])]);
+        let tuned_as = [params.causal_type.min(causal::WINDOWED).into()];
+        let modes = [params.varlen_type == varlen::KEY_COUNTS, params.causal_type == causal::FROM_BOTTOM_RIGHT];
+        let takes_modes = |kernel: &Kernel| kernel.interface.arguments.iter().any(|it| it.name == MODES);
+        if modes.contains(&true) && !takes_modes(session.kernel(kernel, |it| it.interface.name == kernel)?.1) {
+            return Err(from_another_version(kernel));
+        }
+        let last: [Group<'_>; _] = [("CAUSAL_TYPE", &tuned_as), (MODES, &modes.map(i64::from))];
+        let groups = shared.into_iter().chain(own.iter().copied()).chain(last);
         bind(session, kernel, groups, |kernel| self.leanest(kernel).into())
     }
 
@@ -188,6 +196,10 @@ fn float(value: f64) -> i64 {
     value.to_bits().cast_signed()
 }
 
+fn from_another_version(kernel: &str) -> Error {
+    Status::NoKernel.because(format_args!("this `{kernel}` is not from this version of waveport"))
+}
+
 /// A kernel in the pack of an earlier release takes only the first groups.
 fn bind<'a>(
     session: &Session<'_>,
@@ -200,7 +212,7 @@ fn bind<'a>(
     for (first, group) in groups {
         let Some(argument) = arguments.get(values.len()) else { break };
         if argument.name != first {
-            return Err(Status::NoKernel.because(format_args!("this `{name}` is not from this version of waveport")));
+            return Err(from_another_version(name));
         }
         values.extend(group);
     }

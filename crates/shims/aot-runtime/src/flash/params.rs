@@ -13,6 +13,22 @@ const MAX_GRID: u64 = 65535;
 /// The top left and the bottom right.
 pub const CORNERS: [i32; 2] = [i32::MIN + 1, i32::MIN + 2];
 
+/// The values of `causal_type`.
+pub mod causal {
+    pub const NONE: i32 = 0;
+    pub const WINDOWED: i32 = 3;
+    pub const FROM_BOTTOM_RIGHT: i32 = 4;
+}
+
+/// The values of `varlen_type`.
+pub mod varlen {
+    pub const NONE: i32 = 0;
+    pub const PACKED: i32 = 1;
+    pub const PADDED: i32 = 2;
+    pub const STRIDED: i32 = 3;
+    pub const KEY_COUNTS: i32 = 4;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Tensor {
@@ -179,7 +195,7 @@ impl Params {
 
 impl<'a> Problem<'a> {
     pub fn new(params: &'a Params) -> Result<Self> {
-        let Params { q, k, v, varlen_type, scale, .. } = params;
+        let &Params { ref q, ref k, ref v, varlen_type, scale, .. } = params;
         let element =
             Element::numbered(q.dtype.into()).filter(|it| [Element::Fp16, Element::Bf16, Element::Fp32].contains(it));
         let element = element.ok_or_else(|| invalid("`Q` must be fp16, bf16 or fp32"))?;
@@ -193,11 +209,15 @@ impl<'a> Problem<'a> {
             "the {heads} heads of `Q` are no multiple of the {shared} of `K`"
         );
         ensure!(scale.is_finite(), "`Sm_scale` is {scale}");
-        ensure!((0..=3).contains(varlen_type), "`varlen_type` must be 0 to 3, and is {varlen_type}");
+        ensure!(
+            (varlen::NONE..=varlen::KEY_COUNTS).contains(&varlen_type),
+            "`varlen_type` must be 0 to 4, and is {varlen_type}"
+        );
 
-        let (is_packed, lengths) = (matches!(varlen_type, 1 | 3), [q.sizes[2], k.sizes[2]]);
+        let has_starts = matches!(varlen_type, varlen::STRIDED | varlen::KEY_COUNTS);
+        let (is_packed, lengths) = (has_starts || varlen_type == varlen::PACKED, [q.sizes[2], k.sizes[2]]);
         let (mut batches, mut longest, mut sequences) = (q.sizes[0], lengths, [[0; 2]; 2]);
-        if *varlen_type == 0 {
+        if varlen_type == varlen::NONE {
             ensure!(
                 !params.cu_seqlens.iter().any(Tensor::is_present),
                 "`cu_seqlens` are given, but `varlen_type` is 0"
@@ -206,14 +226,13 @@ impl<'a> Problem<'a> {
             batches = params.cu_seqlens[0].sizes[0].saturating_sub(1);
             let wanted = if is_packed { 1 } else { batches };
             for (side, name) in ["q", "k"].into_iter().enumerate() {
-                let prefix_sums = |tensors: &[Tensor; 2], field: &str| {
+                let array = |tensors: &[Tensor; 2], field: &str, size: u64| {
                     let name = format!("{field}_{name}");
-                    tensors[side]
-                        .check(&name, Element::I32, [batches + 1], Use::Read, false)
-                        .map(|_| tensors[side].data)
+                    tensors[side].check(&name, Element::I32, [size], Use::Read, false).map(|_| tensors[side].data)
                 };
-                let sums = prefix_sums(&params.cu_seqlens, "cu_seqlens")?;
-                let starts = if *varlen_type == 3 { prefix_sums(&params.seq_strides, "seq_strides")? } else { sums };
+                let has_counts = varlen_type == varlen::KEY_COUNTS && name == "k";
+                let sums = array(&params.cu_seqlens, "cu_seqlens", batches + u64::from(!has_counts))?;
+                let starts = if has_starts { array(&params.seq_strides, "seq_strides", batches + 1)? } else { sums };
                 sequences[side] = [sums, if is_packed { starts } else { 0 }];
                 let (given, length) = (params.max_seqlens[side], lengths[side]);
                 ensure!(
@@ -238,11 +257,11 @@ impl<'a> Problem<'a> {
         );
         ensure!(batches.max(heads) <= MAX_GRID, "there can be at most {MAX_GRID} sequences and as many heads");
         let window = match params.causal_type {
-            0 => [MAX_LENGTH; 2],
-            3 => params
+            causal::NONE => [MAX_LENGTH; 2],
+            causal::WINDOWED | causal::FROM_BOTTOM_RIGHT => params
                 .window
                 .map(|edge| if CORNERS.contains(&edge) { edge } else { edge.clamp(-MAX_LENGTH, MAX_LENGTH) }),
-            other => return Err(invalid(format_args!("`causal_type` must be 0 or 3, and is {other}"))),
+            other => return Err(invalid(format_args!("`causal_type` must be 0, 3 or 4, and is {other}"))),
         };
         Ok(Self { params, element, batches, heads, group: heads / shared, longest, dims, sequences, window, is_packed })
     }

@@ -2,7 +2,7 @@
 
 use waveport_aot_pack::Element;
 
-use super::params::{Problem, Tensor, Use};
+use super::params::{Problem, Tensor, Use, varlen};
 use super::{BoundCall, Group, bind, float, launch};
 use crate::hip::Handle;
 use crate::library::Session;
@@ -90,7 +90,7 @@ impl<'a> Staging<'a> {
         });
         let (is_fp32, sizes) = (problem.element == Element::Fp32, tensor.sizes);
         // With variable lengths, the kernels leave some rows of an output as they are.
-        if usage == Use::Read || problem.params.varlen_type != 0 {
+        if usage == Use::Read || problem.params.varlen_type != varlen::NONE {
             self.before.push(self.copy(is_fp32, sizes, 0, 1.0, [theirs, ours])?);
         }
         if usage == Use::Write {
