@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from cases import TYPES
 from waveport_aot import flash
 
 from .check import errors_of, from_c, memory_of, summarize
-from .problems import CASES, TOP_LEFT, Case, Fields, Problem
+from .problems import CASES, RAGGED, TOP_LEFT, Case, Fields, Problem
 
 INVALID_VALUE = 1
 
@@ -22,9 +23,9 @@ def can_express(case: Case, release: int, interface: str) -> bool:
     return release >= (15 if case.is_shifted else first_releases.get(case.varlen_type, 10))
 
 
-def log_sums_of(release: int, problem: Problem, own: Any) -> Any:
+def log_sums_of(release: int, problem: Problem, own: Any, is_nested: bool = False) -> Any:
     """Through 0.10 they are to the base 2, and through 0.11 they are never packed."""
-    if release <= 11 and problem.is_packed:
+    if (release <= 11 or is_nested) and problem.is_packed:
         batches, heads, queries, _ = problem.scores
         packed, own = own, np.full((batches * heads, queries), np.nan, own.dtype)
         for number, _, (rows, _) in problem.sequences():
@@ -47,6 +48,21 @@ def check_refusal(command: list[Any], dtype: Any, mistake: Fields) -> None:
         assert (memory_of(output) == 7).sum() == memory_of(output).size - output.size
 
 
+def check_nested(command: list[Any], release: int, dtype: Any) -> Iterator[float]:
+    """As memory-efficient attention sends nested tensors: `L` by sequence or too short, and at first no longest keys."""
+    problem = Problem(Case("", RAGGED, heads=(2, 2), varlen_type=flash.VARLEN_PACKED, window=TOP_LEFT), dtype)
+    for is_short in (False, True):
+        fields = problem.fields() | {"forward_Max_seqlen_k": 0}
+        expected = problem.expected(fields)
+        fields["L"], expected["L"] = (log_sums_of(release, problem, it["L"], is_nested=True) for it in (fields, expected))
+        if is_short:
+            fields["L"] = np.zeros((2, problem.longest[0]), np.float32)
+            del expected["L"]
+        from_c(command, fields)
+        assert not is_short or np.isnan(fields["L"]).all()
+        yield errors_of(f"nested, with a short `L`: {is_short}", fields, expected)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("client", type=Path)
@@ -56,6 +72,7 @@ def main() -> None:
     parser.add_argument("--widest", type=int, default=512, help="leave out the cases with a larger head dimension")
     parser.add_argument("--cases", nargs="+", default=[it.name for it in CASES], choices=[it.name for it in CASES])
     parser.add_argument("--refusal", action="store_true", help="also make calls that cannot be served")
+    parser.add_argument("--nested", action="store_true", help="also make the two calls of nested tensors")
     args = parser.parse_args()
 
     command, errors = [args.client.absolute(), args.interface], []
@@ -64,6 +81,8 @@ def main() -> None:
         mistakes = [{"causal_type": 9}, *({"varlen_bits": bits} for bits in [0x10000, 0x0B] if args.release >= 14)]
         for mistake in mistakes + [{"varlen_bits": 0x40000}] * (args.release == 14):
             check_refusal(command, TYPES[args.types[0]], mistake)
+    if args.nested:
+        errors += check_nested(command, args.release, TYPES[args.types[0]])
     cases = [it for it in CASES if it.name in args.cases and max(it.dims) <= args.widest]
     for name in args.types:
         for case in (it for it in cases if can_express(it, args.release, args.interface)):

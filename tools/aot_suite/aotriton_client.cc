@@ -146,6 +146,7 @@ int acquired, disposed;
 void through_v3(hipStream_t stream) {
   Forward forward;
   set_shared(forward);
+  if (fields.count("forward_Max_seqlen_k")) forward.Max_seqlen_k = number("forward_Max_seqlen_k");
   forward.philox_seed_output = scalar("philox_seed_output"), forward.philox_offset_output = scalar("philox_offset_output");
   assert(v3::flash::attn_fwd(forward, Forward::kVersion, stream) == number("status"));
   if (T(4, encoded_softmax)) v2::flash::debug_simulate_encoded_softmax(T(4, encoded_softmax), DROPOUT, stream);

@@ -12,6 +12,8 @@ from waveport_aot import flash
 Fields = dict[str, Any]
 SEED, OFFSETS = 0x9E3779B97F4A7C15, (2**32 - 100, 2**40 + 3)
 RAGGED = ((37, 70), (0, 5), (66, 19), (3, 0), (1, 1))
+# More sequences than a grid has room for. All but those at the ends of the two launches are empty.
+MANY = ((2, 3), *[(0, 0)] * 65533, (1, 2), (2, 1), (0, 0), (2, 3))
 
 
 @dataclasses.dataclass
@@ -68,6 +70,7 @@ CASES = [
     Case("key counts", RAGGED, varlen_type=flash.VARLEN_KEY_COUNTS, window=BOTTOM_RIGHT),
     Case("shifted window", ((33, 99),), window=(20, 3), is_shifted=True),
     Case("shifted windows, packed", RAGGED, varlen_type=flash.VARLEN_PACKED, window=(9, 0), is_shifted=True),
+    Case("many sequences", MANY, (7, 7), varlen_type=flash.VARLEN_PACKED, dropout_p=0.3, alignment=1),
     Case("dropout", heads=(2, 1), dropout_p=0.3),
     Case("everything", RAGGED, (24, 40), (2, 1), flash.VARLEN_PACKED, (30, 9), False, 0, 0.2, True, True),
 ]
@@ -149,8 +152,10 @@ class Problem:
         return (memory.swapaxes(1, 2) if self.case.is_interleaved else memory)[..., :dim]
 
     def sequences(self) -> Iterator[tuple[int, int, list[slice]]]:
-        """Each one's number, its index on the first axis, and its rows of queries and of keys."""
+        """Of each that is not empty: its number, its index on the first axis, and its rows of queries and of keys."""
         for number, lengths in enumerate(self.case.lengths):
+            if not any(lengths):
+                continue
             starts = self.starts[:, number] * self.is_packed
             rows = [slice(start, start + length) for start, length in zip(starts, lengths, strict=True)]
             yield number, 0 if self.is_packed else number, rows

@@ -38,14 +38,14 @@ def attn_fwd(
     cu_seqlens_q: Tensor, starts_q: Tensor, cu_seqlens_k: Tensor, starts_k: Tensor, window_left: int, window_right: int,
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     Out: Tensor, ob: int, oh: int, orow: int, seed_output: Tensor, offset_output: Tensor, CAUSAL_TYPE: int,
-    has_key_counts: int, from_bottom_right: int,
+    has_key_counts: int, from_bottom_right: int, first_batch: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
     """One pass over the keys for a tile of queries, with a running maximum and sum above the row's largest bias."""
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
-    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
-    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
+    queries = span_of(first_batch, cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(first_batch, cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
     if ENABLE_DROPOUT:
         is_first = (first == 0) & (head == 0) & (queries.batch == 0)
@@ -93,7 +93,7 @@ def bwd_kernel_dq(
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int, Out: Tensor, ob: int, oh: int, orow: int,
     DQ: Tensor, dqb: int, dqh: int, dqr: int, DB: Tensor, dbb: int, dbh: int, dbr: int, CAUSAL_TYPE: int,
-    has_key_counts: int, from_bottom_right: int,
+    has_key_counts: int, from_bottom_right: int, first_batch: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -101,8 +101,8 @@ def bwd_kernel_dq(
 
     It leaves each row's sum of `Out * DO` in `D`. For a row whose `L` is coarse it leaves what `L` lost to rounding instead.
     """
-    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
-    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
+    queries = span_of(first_batch, cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(first_batch, cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     first, head = tl.program_id(0) * BLOCK_M, tl.program_id(1)
     if first >= queries.length:
         return
@@ -159,14 +159,14 @@ def bwd_kernel_dk_dv(
     DO: Tensor, dob: int, doh: int, dor: int, D: Tensor, db: int, dh: int,
     DK: Tensor, dkb: int, dkh: int, dkr: int, DV: Tensor, dvb: int, dvh: int, dvr: int,
     Out: Tensor, ob: int, oh: int, orow: int, CAUSAL_TYPE: int,
-    has_key_counts: int, from_bottom_right: int,
+    has_key_counts: int, from_bottom_right: int, first_batch: int,
     BLOCK_DMODEL: tl.constexpr, PADDED_HEAD: tl.constexpr, BIAS_TYPE: tl.constexpr, ENABLE_DROPOUT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ) -> None:  # fmt: skip
     """The gradients of a tile of keys and values, summed over the query heads that share them."""
     first_key, shared_head = tl.program_id(0) * BLOCK_N, tl.program_id(1)
-    queries = span_of(cu_seqlens_q, starts_q, Max_seqlen_q)
-    keys = span_of(cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
+    queries = span_of(first_batch, cu_seqlens_q, starts_q, Max_seqlen_q)
+    keys = span_of(first_batch, cu_seqlens_k, starts_k, Max_seqlen_k, has_key_counts)
     if first_key >= keys.length:
         return
 
@@ -205,10 +205,10 @@ def bwd_kernel_dk_dv(
 def dropout_signs(
     batches: int, heads: int, Max_seqlen_q: int, Max_seqlen_k: int,
     seed: Tensor, offset1: Tensor, offset2: int, threshold: int, dropout_scale: float,
-    Signs: Tensor, sb: int, sh: int, sr: int, TILE: tl.constexpr,
+    Signs: Tensor, sb: int, sh: int, sr: int, first_batch: int, TILE: tl.constexpr,
 ) -> None:  # fmt: skip
     """The factor of each weight that is kept, and its negative for each that is dropped."""
-    i, head, batch = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1), tl.program_id(2)
+    i, head, batch = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1), first_batch + tl.program_id(2)
     dropout = dropout_of(seed, offset1, offset2, threshold, Max_seqlen_q, Max_seqlen_k)
     signs = rows_of(Signs, (sb, sh, sr), Span(batch, 0, Max_seqlen_q), head, Max_seqlen_k)
     for first_key in range(0, Max_seqlen_k, TILE):
@@ -221,13 +221,14 @@ def copy_rows(
     batches: int, heads: int, longest: int, width: int, cu_seqlens_q: Tensor, factor: float,
     Source: Tensor, source_b: int, source_h: int, source_r: int, source_c: int, source_starts: Tensor,
     Target: Tensor, target_b: int, target_h: int, target_r: int, target_c: int, target_starts: Tensor,
-    TILE: tl.constexpr,
+    first_batch: int, TILE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Copies between any two layouts of [batch, heads, rows, width]. `factor` applies only to fp32."""
     at, head = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE), tl.program_id(1)
-    span = span_of(cu_seqlens_q, source_starts, longest)
+    span = span_of(first_batch, cu_seqlens_q, source_starts, longest)
     source = rows_of(Source, (source_b, source_h, source_r), span, head, width)
-    target = rows_of(Target, (target_b, target_h, target_r), span_of(cu_seqlens_q, target_starts, longest), head, width)
+    target_span = span_of(first_batch, cu_seqlens_q, target_starts, longest)
+    target = rows_of(Target, (target_b, target_h, target_r), target_span, head, width)
     row, column = at // width, at % width
     values = tl.load(source.first + row * source_r + column * source_c, row < span.length)
     if values.dtype == tl.float32:

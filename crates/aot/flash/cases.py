@@ -57,4 +57,5 @@ def plain(queries: int, keys: int, heads: int, dim: int) -> Values:
     sizes = {"batches": 1, "heads": heads, "group": 1, "Max_seqlen_q": queries, "Max_seqlen_k": keys}
     absent = dict.fromkeys(["cu_seqlens_q", "cu_seqlens_k", "starts_q", "starts_k", "seed", "offset1"])
     others = {"window_left": queries, "window_right": keys, "offset2": 0, "threshold": 0, "dropout_scale": 1.0}
-    return sizes | {"dim_qk": dim, "dim_v": dim} | absent | others | {"has_key_counts": 0, "from_bottom_right": 0}
+    zeros = dict.fromkeys(["has_key_counts", "from_bottom_right", "first_batch"], 0)
+    return sizes | {"dim_qk": dim, "dim_v": dim} | absent | others | zeros

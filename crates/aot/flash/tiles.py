@@ -49,9 +49,10 @@ def present(pointer: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def span_of(cu_seqlens: tl.tensor, starts: tl.tensor, longest: tl.tensor, has_counts: tl.tensor = 0) -> Span:
+def span_of(first_batch: tl.tensor, cu_seqlens: tl.tensor, starts: tl.tensor, longest: tl.tensor,
+            has_counts: tl.tensor = 0) -> Span:  # fmt: skip
     """The sequence of this workgroup. With `has_counts`, `cu_seqlens` holds the lengths in place of their prefix sums."""
-    batch, start, length = tl.program_id(2), 0, longest
+    batch, start, length = first_batch + tl.program_id(2), 0, longest
     if present(cu_seqlens):
         length = tl.load(cu_seqlens + batch)
         if has_counts == 0:

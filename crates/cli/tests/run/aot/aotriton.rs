@@ -24,9 +24,9 @@ fn each_release_gets_numpys_answers_in_its_own_conventions_and_nan_for_a_call_th
     project.shell("waveport aot sdk sdk --no-static; mv out sdk/lib/aotriton.images").ends_with(0);
     for (release, words, count) in [
         ("0.10.0", "10 --interface v2 --cases 'finite masks in a window' packed 'rows of 20 and 12'", 3),
-        ("0.10.0", "10 --refusal --cases everything", 1),
+        ("0.10.0", "10 --refusal --nested --cases everything", 3),
         ("0.11.2", "11 --cases everything window", 2),
-        ("0.13.0", "13 --cases everything 'odd rows, strided'", 2),
+        ("0.13.0", "13 --nested --cases everything 'odd rows, strided'", 4),
         ("0.14.2", "14 --refusal --cases plain padded 'key counts'", 3),
         ("0.15.0", "15 --cases everything strided 'shifted window' 'shifted windows, packed'", 4),
     ] {
@@ -38,11 +38,11 @@ fn each_release_gets_numpys_answers_in_its_own_conventions_and_nan_for_a_call_th
         assert_eq!(ran.stderr.contains("`causal_type` must be 0 or 3, and is 9"), words.contains("--refusal"));
         assert_eq!(ran.stderr.contains("`varlen_bits` of 0x40000 are not supported"), words.contains("14 --refusal"));
     }
-    // The kernels of an earlier release lack the last two arguments, so they must not be given a call that needs those.
+    // The kernels of an earlier release lack the last three arguments, so they must not be given a call that needs those.
     project.shell("mv sdk/lib/aotriton.images out").ends_with(0);
     project.edit_pack("flash_gfx942.kpack", "earlier", |index| {
         let arguments = &mut index.kernels[0].interface.arguments;
-        arguments.truncate(arguments.len() - 2);
+        arguments.truncate(arguments.len() - 3);
     });
     let earlier = format!("WAVEPORT_FLASH_PACKS=$PWD/earlier {}", check("gfx942", "0.15.0", "15 --cases 'key counts'"));
     project.shell(&earlier).ends_with(1).says("`attn_fwd` is not from this version");

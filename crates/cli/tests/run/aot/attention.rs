@@ -12,7 +12,7 @@ fn build(project: &Project, gpu: &str, element: &str) -> String {
 fn every_feature_and_its_gradients_match_numpy_from_python_in_fp16_on_gfx942() {
     let project = Project::new();
     let check = build(&project, "gfx942", "fp16");
-    assert!(project.shell(&format!("{check} --widest 64")).ends_with(0).stdout.starts_with("24 of 24 cases match"));
+    assert!(project.shell(&format!("{check} --widest 64")).ends_with(0).stdout.starts_with("25 of 25 cases match"));
     project.shell(&format!("{check} --cases 'dim 100'")).ends_with(1).says("the build left that combination out");
 }
 

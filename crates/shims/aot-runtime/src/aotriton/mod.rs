@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code)]
 
+mod nested;
 mod v2;
 mod v3;
 mod varlen;
@@ -17,7 +18,7 @@ use std::sync::{Mutex, PoisonError};
 use waveport_aot_pack::Element;
 use waveport_aotriton::{PACKS_FOLDER, Table, for_functions, for_members};
 
-use crate::flash::{self, LogSums, Params, Tensor};
+use crate::flash::{self, LogSums, LogSumsLayout, Params, Tensor};
 use crate::hip::{Handle, Hip};
 use crate::library::{Library, Once};
 use crate::status::{self, Error, Result, Status};
@@ -118,13 +119,18 @@ fn fill_with_ones(tensor: &Tensor, stream: Handle) -> Result<()> {
 fn forward(params: &Params, log_sums: LogSums, stream: Handle, admission: Result<()>) -> Result<()> {
     or_spoil(&[params.out, params.log_sums, params.encoded_softmax], stream, || {
         admission?;
-        flash::forward(library()?, params, log_sums, stream)
+        let log_sums = nested::log_sums(params, log_sums);
+        if log_sums.layout == LogSumsLayout::Lost {
+            fill_with_ones(&params.log_sums, stream)?;
+        }
+        flash::forward(library()?, &nested::with_longest_keys(params)?, log_sums, stream)
     })
 }
 
 fn backward(params: Params, log_sums: LogSums, stream: Handle, admission: Result<()>) -> Result<()> {
     or_spoil(&[params.d_q, params.d_k, params.d_v, params.d_bias], stream, || {
         admission?;
+        let log_sums = nested::log_sums(&params, log_sums);
         flash::backward(library()?, &Params { deltas: flash::as_deltas(&params)?, ..params }, log_sums, stream)
     })
 }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use super::varlen::{Bits, ByTensors, FROM_BOTTOM_RIGHT, Varlen};
 use super::view::{Lazy, Scalar, View, Workspace};
 use super::{HipError, serve};
-use crate::flash::{CORNERS, LogSums, Params, Tensor, causal, invalid};
+use crate::flash::{CORNERS, LogSums, LogSumsLayout, Params, Tensor, causal, invalid};
 use crate::hip::Handle;
 use crate::status::{Result, Status};
 
@@ -33,7 +33,7 @@ pub struct WithBits<const FORWARD: i32, const BACKWARD: i32, const FLAGS: u32>;
 
 impl Release for V10 {
     const VERSIONS: [i32; 2] = [1, 1];
-    const LOG_SUMS: LogSums = LogSums { is_base_2: true, is_never_packed: true };
+    const LOG_SUMS: LogSums = LogSums { is_base_2: true, layout: LogSumsLayout::BySequence };
     type Starts = [View<1>; 0];
     type Deltas = View<2>;
     type Accumulator = [Self::LazyOf4; 0];
@@ -43,7 +43,7 @@ impl Release for V10 {
 
 impl Release for V11 {
     const VERSIONS: [i32; 2] = [1, 3];
-    const LOG_SUMS: LogSums = LogSums { is_base_2: false, is_never_packed: true };
+    const LOG_SUMS: LogSums = LogSums { is_base_2: false, layout: LogSumsLayout::BySequence };
     type Starts = [View<1>; 0];
     type Deltas = Lazy<2, 0>;
     type Accumulator = [Self::LazyOf4; 1];

@@ -1,30 +1,24 @@
 //! The host side of flash attention's forward and backward passes. A pass makes all its checks and loads all its code
 //! objects before its first launch.
 
+mod calls;
 mod params;
 mod staging;
 
-use waveport_aot_pack::{Arguments, Call, Element, Kernel, Variant};
+use waveport_aot_pack::{Element, Kernel, Variant};
 
 use crate::hip::Handle;
 use crate::library::{Library, Session};
-use crate::status::{Error, Result, Status};
+use crate::status::Result;
+use calls::{BoundCall, Group, bind, float, launch};
 pub use params::{CORNERS, Params, Tensor, causal, invalid, varlen};
 use params::{Problem, Use};
-pub use staging::LogSums;
 use staging::Staging;
+pub use staging::{LogSums, LogSumsLayout};
 
 pub const VERSION: i32 = 1;
 
 const WIDTHS: [u64; 6] = [16, 32, 64, 128, 256, 512];
-/// The first of the arguments that say how to read the keys' lengths and the window.
-const MODES: &str = "has_key_counts";
-
-/// Values for consecutive arguments of a kernel, with the name of the first.
-type Group<'a> = (&'static str, &'a [i64]);
-
-/// A kernel's position, and the values of a call.
-type BoundCall = (usize, Vec<i64>);
 
 /// With the tensors that both passes read in a layout that the kernels take.
 fn with_inputs(staging: &mut Staging<'_>, given: &Problem<'_>) -> Result<Params> {
@@ -73,7 +67,7 @@ fn signs_call(session: &Session<'_>, params: &Params, element: Element, shape: [
     let [batch, head, row, _] = params.encoded_softmax.check("encoded_softmax", element, shape, Use::Write, false)?;
     let (sizes, signs) = (shape.map(u64::cast_signed), [params.encoded_softmax.data.cast_signed(), batch, head, row]);
     let groups: [Group<'_>; 3] = [("batches", &sizes), ("seed", &params.dropout_arguments()?), ("Signs", &signs)];
-    bind(session, "dropout_signs", groups.into_iter(), |_| vec![element as i64])
+    bind(session, "dropout_signs", &groups, |_| vec![element as i64])
 }
 
 /// `D` in the shape that the kernels need, if it is contiguous and has the room. Otherwise it is absent.
@@ -92,7 +86,7 @@ pub fn backward(library: &Library, params: &Params, kept: LogSums, stream: Handl
         return Err(invalid("`DB` is given, but `B` is not"));
     }
     // Under a large mask `L` must be exact, which a change of base and back is not. So it is computed again.
-    let repeats_forward = kept.is_base_2 && params.bias.is_present();
+    let repeats_forward = kept.is_base_2 && params.bias.is_present() || kept.layout == LogSumsLayout::Lost;
     let params = &Params {
         out: staging.operand(&given, params.out, out_shape, Use::Read)?,
         d_out: staging.operand(&given, params.d_out, out_shape, Use::Read)?,
@@ -167,13 +161,8 @@ impl<'a> Shared<'a> {
         ];
         let tuned_as = [params.causal_type.min(causal::WINDOWED).into()];
         let modes = [params.varlen_type == varlen::KEY_COUNTS, params.causal_type == causal::FROM_BOTTOM_RIGHT];
-        let takes_modes = |kernel: &Kernel| kernel.interface.arguments.iter().any(|it| it.name == MODES);
-        if modes.contains(&true) && !takes_modes(session.kernel(kernel, |it| it.interface.name == kernel)?.1) {
-            return Err(from_another_version(kernel));
-        }
-        let last: [Group<'_>; _] = [("CAUSAL_TYPE", &tuned_as), (MODES, &modes.map(i64::from))];
-        let groups = shared.into_iter().chain(own.iter().copied()).chain(last);
-        bind(session, kernel, groups, |kernel| self.leanest(kernel).into())
+        let last: [Group<'_>; _] = [("CAUSAL_TYPE", &tuned_as), ("has_key_counts", &modes.map(i64::from))];
+        bind(session, kernel, &[&shared, own, &last].concat(), |kernel| self.leanest(kernel).into())
     }
 
     /// The choices of the narrowest image in the pack that can serve the call, and of those the one with least in it.
@@ -190,41 +179,4 @@ impl<'a> Shared<'a> {
         let is_built = |choices: &[i64; 5]| matches!(kernel.variant(choices), Ok(Variant::Built { .. }));
         covering.clone().find(is_built).or(covering.clone().next()).expect("the widest has room")
     }
-}
-
-fn float(value: f64) -> i64 {
-    value.to_bits().cast_signed()
-}
-
-fn from_another_version(kernel: &str) -> Error {
-    Status::NoKernel.because(format_args!("this `{kernel}` is not from this version of waveport"))
-}
-
-/// A kernel in the pack of an earlier release takes only the first groups.
-fn bind<'a>(
-    session: &Session<'_>,
-    name: &str,
-    groups: impl Iterator<Item = Group<'a>>,
-    choose: impl FnOnce(&Kernel) -> Vec<i64>,
-) -> Result<BoundCall> {
-    let (position, kernel) = session.kernel(name, |kernel| kernel.interface.name == name)?;
-    let (arguments, mut values) = (&kernel.interface.arguments, Vec::with_capacity(64));
-    for (first, group) in groups {
-        let Some(argument) = arguments.get(values.len()) else { break };
-        if argument.name != first {
-            return Err(from_another_version(name));
-        }
-        values.extend(group);
-    }
-    values.extend(choose(kernel));
-    Ok((position, values))
-}
-
-fn launch<'a>(session: &Session<'_>, calls: impl Iterator<Item = &'a BoundCall>) -> Result<()> {
-    let prepare = |(kernel, values): &BoundCall| {
-        let mut arguments = Arguments::default();
-        Ok((session.prepare(*kernel, Call { values, grid: None, configuration: None }, &mut arguments)?, arguments))
-    };
-    let launches = calls.map(prepare).collect::<Result<Vec<_>>>()?;
-    launches.iter().try_for_each(|(launch, it)| launch.as_ref().map_or(Ok(()), |launch| session.launch(launch, it)))
 }

@@ -9,7 +9,8 @@ use crate::status::{Error, Result, Status};
 const MAX_DIM: u64 = 512;
 /// So that a position plus a window's edge fits in an `i32`.
 const MAX_LENGTH: i32 = 1 << 29;
-const MAX_GRID: u64 = 65535;
+/// The second and third axes of a grid have 16 bits.
+pub const MAX_GRID: u64 = 65535;
 /// The top left and the bottom right.
 pub const CORNERS: [i32; 2] = [i32::MIN + 1, i32::MIN + 2];
 
@@ -205,7 +206,7 @@ impl<'a> Problem<'a> {
             "the head dimensions of `Q` and `V` must be 1 to {MAX_DIM}, and are {dims:?}"
         );
         ensure!(
-            shared != 0 && heads != 0 && heads % shared == 0,
+            heads.is_multiple_of(shared) && heads >= shared,
             "the {heads} heads of `Q` are no multiple of the {shared} of `K`"
         );
         ensure!(scale.is_finite(), "`Sm_scale` is {scale}");
@@ -255,7 +256,8 @@ impl<'a> Problem<'a> {
             longest.iter().chain(&lengths).all(|&it| it <= MAX_LENGTH as u64),
             "a sequence has at most {MAX_LENGTH} positions"
         );
-        ensure!(batches.max(heads) <= MAX_GRID, "there can be at most {MAX_GRID} sequences and as many heads");
+        ensure!(heads <= MAX_GRID, "there can be at most {MAX_GRID} heads");
+        ensure!(batches <= i32::MAX as u64, "there can be at most {} sequences", i32::MAX);
         let window = match params.causal_type {
             causal::NONE => [MAX_LENGTH; 2],
             causal::WINDOWED | causal::FROM_BOTTOM_RIGHT => params
@@ -263,7 +265,8 @@ impl<'a> Problem<'a> {
                 .map(|edge| if CORNERS.contains(&edge) { edge } else { edge.clamp(-MAX_LENGTH, MAX_LENGTH) }),
             other => return Err(invalid(format_args!("`causal_type` must be 0, 3 or 4, and is {other}"))),
         };
-        Ok(Self { params, element, batches, heads, group: heads / shared, longest, dims, sequences, window, is_packed })
+        let group = heads.checked_div(shared).unwrap_or(1);
+        Ok(Self { params, element, batches, heads, group, longest, dims, sequences, window, is_packed })
     }
 
     /// The shapes of Q, K, V and Out.

@@ -2,8 +2,8 @@
 
 use waveport_aot_pack::Element;
 
+use super::calls::{BoundCall, Group, bind, float, launch};
 use super::params::{Problem, Tensor, Use, varlen};
-use super::{BoundCall, Group, bind, float, launch};
 use crate::hip::Handle;
 use crate::library::Session;
 use crate::status::Result;
@@ -12,12 +12,22 @@ use crate::status::Result;
 #[derive(Clone, Copy)]
 pub struct LogSums {
     pub is_base_2: bool,
-    /// Whether it is [sequences * heads, longest] for packed sequences too.
-    pub is_never_packed: bool,
+    pub layout: LogSumsLayout,
 }
 
 impl LogSums {
-    pub const OWN: Self = Self { is_base_2: false, is_never_packed: false };
+    pub const OWN: Self = Self { is_base_2: false, layout: LogSumsLayout::Packed };
+}
+
+/// The layout of `L` for packed sequences.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LogSumsLayout {
+    /// [heads, total]
+    Packed,
+    /// [sequences * heads, longest]
+    BySequence,
+    /// The caller has no room for it, so the backward pass computes it again.
+    Lost,
 }
 
 /// An address, the strides of sequences, heads, rows and columns, and the address of the sequences' starts.
@@ -102,7 +112,10 @@ impl<'a> Staging<'a> {
     /// The caller's `L` as the kernels keep it.
     pub fn log_sums(&mut self, problem: &Problem<'_>, kept: LogSums, usage: Use) -> Result<Tensor> {
         let given = problem.params.log_sums;
-        let is_unpacked = kept.is_never_packed && problem.is_packed;
+        let is_unpacked = kept.layout == LogSumsLayout::BySequence && problem.is_packed;
+        if kept.layout == LogSumsLayout::Lost {
+            return Ok(Tensor::default());
+        }
         if !given.is_present() || !kept.is_base_2 && !is_unpacked {
             return Ok(given);
         }
@@ -134,7 +147,7 @@ impl<'a> Staging<'a> {
         let groups: [Group<'_>; 4] =
             [("batches", &sizes), ("cu_seqlens_q", &others), ("Source", &from), ("Target", &to)];
         let element = if is_fp32 { Element::Fp32 } else { Element::I16 };
-        bind(self.session, "copy_rows", groups.into_iter(), |_| vec![element as i64])
+        bind(self.session, "copy_rows", &groups, |_| vec![element as i64])
     }
 
     /// Launches the calls between the copies.
