@@ -63,7 +63,9 @@ fn spoils_only_unused_half(program: &Program<'_>, node: usize) -> bool {
     program.look_ahead(node, 0, |distance, _, later| {
         is_harmless &= !reads(later, high_half);
         *distance += 1;
-        is_harmless && !later.writes_span(high_half) && *distance < USE_DISTANCE
+        // Past a skipped block, a read may be of a value that only that block defines.
+        let may_skip = later.name() == "s_cbranch_execz";
+        is_harmless && !may_skip && !later.writes_span(high_half) && *distance < USE_DISTANCE
     });
     is_harmless
 }

@@ -102,6 +102,7 @@ hard-clause: s_clause {32|31}; .rept 33; global_load_b32 v1, v[2:3], off; .endr
 ignored-trap: s_trap 2; {s_sendmsg_rtn_b32 s0, sendmsg(MSG_RTN_GET_DOORBELL)}
 mad-overlap: v_mad_u64_u32 {v[0:1]|v[4:5]}, null, v1, v2, 0
 mad-overlap: v_mad_u64_u32 v[1:2], null, v4, v5, v[0:1]; v_fma_mixlo_f16 v2, {v2|v1}, v4, v5
+mad-overlap: v_mad_u64_u32 v[1:2], null, v4, v5, v[0:1]; {s_nop 0|s_cbranch_execz 1}; v_mov_b32 v7, 0; v_mov_b32 v6, v2
 mad-overlap: v_mad_u64_u32 v[1:2], null, v4, v5, v[0:1]; v_mov_b32 v6, {v2|v1}";
 
 const GFX1100_WAVE64: &str = "
