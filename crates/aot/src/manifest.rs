@@ -12,7 +12,7 @@ use crate::targets::parse_targets;
 pub const ABSENT: &str = "None";
 
 const KEYS: [&str; 6] = ["kernel", "common", "name", "targets", "tuning", "untuned"];
-const KERNEL_KEYS: [&str; 13] = [
+const KERNEL_KEYS: [&str; 14] = [
     "name",
     "function",
     "source",
@@ -25,6 +25,7 @@ const KERNEL_KEYS: [&str; 13] = [
     "require",
     "grid",
     "keys",
+    "borrow",
     "cases",
 ];
 
@@ -51,6 +52,8 @@ pub struct Entry {
     pub require: Vec<At<String>>,
     pub grid: Vec<At<String>>,
     pub keys: Option<Vec<At<String>>>,
+    /// The choices of the variant whose tuning fills the gaps in each variant's own.
+    pub borrow: Vec<Named<Value>>,
     pub cases: Option<PathBuf>,
 }
 
@@ -129,6 +132,7 @@ impl Layers<'_> {
             require: list(self.get("require"), Node::text)?,
             grid: list(self.get("grid"), formula)?,
             keys: self.get("keys").map(|node| node.each(Node::text)).transpose()?,
+            borrow: self.merged("borrow", Node::value)?,
             cases: self.get("cases").map(|node| Ok(self.file(node)?.value)).transpose()?,
         };
         if let Some(fourth) = entry.grid.get(3) {

@@ -74,6 +74,7 @@ impl<'a> Plan<'a> {
         let condition = |it: &At<String>| Ok(Condition { text: it.value.clone(), expression: call_scope.parse(it)? });
         let requirements = entry.require.iter().map(condition).collect::<Result<_>>()?;
         let keys = keys(entry, function, &call_scope.arguments)?;
+        check_borrowing(entry, &interface)?;
         Ok(Self {
             entry,
             function,
@@ -117,6 +118,7 @@ pub fn all<'a>(entries: &'a [Entry], modules: &'a BTreeMap<&Path, Module>) -> Re
     // What is common need not suit every kernel, but it must suit one.
     for entry in entries {
         let args = entry.args.iter().filter(|it| it.is_common).map(|it| &it.name);
+        let args = args.chain(entry.borrow.iter().filter(|it| it.is_common).map(|it| &it.name));
         for name in args.chain(entry.choices.iter().filter(|it| it.is_common).map(|it| &it.name)) {
             name.among("argument", parameters.clone())?;
         }
@@ -147,6 +149,17 @@ fn check_complete(entry: &Entry, function: &Function, has_value: impl Fn(&str) -
     let advice = if lacking.is_constexpr { "values in `choices` or `performance`" } else { "type in `args`" };
     let problem = format!("`{}` has an argument `{}` that the manifest lacks", entry.function.value, lacking.name);
     Err(entry.name.place.error(problem).help(format_args!("give its {advice}")))
+}
+
+fn check_borrowing(entry: &Entry, interface: &Interface) -> Result<()> {
+    let has_axis = |name: &str| interface.axes.iter().any(|axis| axis.name == name);
+    for Named { name, value, .. } in entry.borrow.iter().filter(|it| !it.is_common || has_axis(&it.name.value)) {
+        let axis = name.among("choice", interface.axes.iter().map(|axis| axis.name.as_str()))?;
+        if !interface.axes[axis].values.contains(value) {
+            return Err(name.place.error(format_args!("`{}` has no value {value}", name.value)));
+        }
+    }
+    Ok(())
 }
 
 /// Whether the call or the manifest settles a parameter, so that no configuration may.

@@ -124,7 +124,9 @@ pub fn winners(
     let mut all = vec![Winners::new(); variants.len()];
     let is_for = |table: &Table, it: Processor| table.kernel == plan.interface.name && table.processor == it.name();
     let rows_of = |source| tables.iter().rev().filter(move |table| is_for(table, source));
-    for table in sources(target).into_iter().flat_map(rows_of) {
+    for (source, table) in sources(target).into_iter().flat_map(|it| rows_of(it).map(move |table| (it, table))) {
+        // A row of a processor with wider waves keeps its number of threads.
+        let warps_factor = i64::from(source.default_wave_size().lanes() / target.default_wave_size().lanes());
         let (axes, outputs) = (table.axes(plan), table.outputs(plan, ignored));
         let keys = plan.keys.iter().map(|&key| table.column(&format!("{INPUT}{}", plan.interface.arguments[key].name)));
         let keys: Vec<_> = keys.collect();
@@ -146,14 +148,33 @@ pub fn winners(
                     column.map_or(Ok(0), |it| row[it].as_i64().ok_or_else(|| table.bad(row, it)))
                 };
                 let output = |(column, name, like): &(usize, String, Option<Value>)| {
-                    Ok((name.clone(), typed(&row[*column], like.as_ref()).ok_or_else(|| table.bad(row, *column))?))
+                    let value = match typed(&row[*column], like.as_ref()).ok_or_else(|| table.bad(row, *column))? {
+                        Value::Integer(warps) if name == "num_warps" => {
+                            Value::Integer(warps.saturating_mul(warps_factor))
+                        }
+                        value => value,
+                    };
+                    Ok((name.clone(), value))
                 };
                 let settings = outputs.iter().filter(|it| !row[it.0].is_null()).map(output).collect::<Result<_>>()?;
                 winners.entry(keys.iter().map(key).collect::<Result<_>>()?).or_insert(settings);
             }
         }
     }
-    Ok(all)
+    Ok(with_borrowed(plan, &variants, &all))
+}
+
+/// Each variant's own winners, over those of the variant that the manifest's `borrow` leads to.
+fn with_borrowed(plan: &Plan<'_>, variants: &[Settings], own: &[Winners]) -> Vec<Winners> {
+    let lender = |choices: &Settings| {
+        plan.interface.axes.iter().zip(choices).fold(0, |number, (axis, (name, value))| {
+            let value = plan.entry.borrow.iter().find(|it| it.name.value == *name).map_or(value, |it| &it.value);
+            number * axis.values.len() + axis.values.iter().take_while(|&other| other != value).count()
+        })
+    };
+    let merged =
+        |(choices, winners): (_, &Winners)| own[lender(choices)].clone().into_iter().chain(winners.clone()).collect();
+    variants.iter().zip(own).map(merged).collect()
 }
 
 impl Table {

@@ -35,6 +35,7 @@ fn examine_program(program: PathBuf, targets: &[TargetId]) -> Result<()> {
             let finding = match route {
                 Some(Route::Native) => format!("has code for {target}"),
                 Some(_) if row.is_ported => format!("is ported to {target} from {source}"),
+                Some(_) if source.is_empty() => format!("lacks code for {target}; waveport's can take its place"),
                 Some(_) => format!("lacks code for {target}; that for {source} can be ported"),
                 None => format!("lacks code for {target}, and has none that can be ported"),
             };

@@ -31,7 +31,7 @@ pub struct Args {
     /// Translate now only the kernels in this log, which HSA_HOTSWAP_PROOF_LOG makes `waveport run` write
     #[arg(long, value_name = "LOG")]
     only_used: Option<PathBuf>,
-    /// The packs of `aot build --flash`, for an AOTriton that lacks a GPU [default: they are built, with Triton]
+    /// Replace AOTriton with these packs of `aot build --flash` [default: build them, if AOTriton lacks a GPU]
     #[arg(long, value_name = "DIR")]
     attention_packs: Option<PathBuf>,
     #[command(flatten)]
@@ -115,6 +115,7 @@ fn write_table(out: &mut dyn Write, report: &Report, options: &Options) -> io::R
         match kernels {
             AttentionKernels::Aotriton => writeln!(out, "attention: AOTriton's own images serve these GPUs")?,
             AttentionKernels::Waveport => writeln!(out, "attention: waveport's kernels take the place of AOTriton's")?,
+            AttentionKernels::None => writeln!(out, "attention: none on the GPUs that this release of AOTriton lacks")?,
         }
     }
     match DecimalBytes(report.size) {

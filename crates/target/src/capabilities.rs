@@ -291,11 +291,12 @@ impl Processor {
         }
     }
 
-    /// The member of its family whose tuning serves those that have none of their own.
+    /// The processor whose tuning serves it where it has none of its own, as AOTriton chooses.
     pub const fn tuned_like(self) -> Self {
         match self.family() {
             Rdna3 => Self::GFX1100,
             Rdna4 => Self::GFX1201,
+            Gfx125 => Self::GFX942,
             _ => self,
         }
     }

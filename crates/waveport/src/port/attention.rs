@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
-use waveport_aot_pack::{Pack, Storage};
-use waveport_aotriton::{PACKS_FOLDER, RUNTIME};
+use anyhow::{Context, Result, anyhow, ensure};
+use waveport_aot_pack::{Index, Pack, Storage};
+use waveport_aotriton::{LIBRARY, PACKS_FOLDER, RUNTIME};
 use waveport_object::CodeObject;
 use waveport_port::{Binary, Member, Survey, TreePlan, from_origin, project_name};
 use waveport_target::{Processor, TargetId};
@@ -28,11 +28,18 @@ const FILES_SAMPLED: usize = 8;
 /// AOTriton's library has this text before its version.
 const VERSION_MARK: &[u8] = b"AOTriton 0.";
 
+/// All of an input's copies of AOTriton. They are replaced together, since they share waveport's runtime and packs.
 pub struct Aotriton<'a> {
-    /// A wheel has a copy for each of its names.
-    libraries: Vec<&'a Binary>,
+    /// A wheel has a file for each of a library's names.
+    libraries: Vec<Library<'a>>,
+}
+
+struct Library<'a> {
+    binary: &'a Binary,
     /// Those that it has images for.
     gpus: BTreeSet<Processor>,
+    /// Such as `0.11.2`.
+    version: Option<String>,
 }
 
 /// Whose kernels a copy's attention uses.
@@ -40,75 +47,123 @@ pub struct Aotriton<'a> {
 pub enum AttentionKernels {
     Aotriton,
     Waveport,
+    /// AOTriton lacks a GPU, and stays because waveport cannot stand in for its release.
+    None,
 }
 
 pub fn is_aotriton(binary: &Binary) -> bool {
-    project_name(&binary.name()) == project_name(waveport_aotriton::LIBRARY)
-        && !binary.linking.needed.iter().any(|name| name == RUNTIME)
+    project_name(&binary.name()) == project_name(LIBRARY) && !binary.linking.needed.iter().any(|name| name == RUNTIME)
 }
 
 pub fn is_image(path: &Path) -> bool {
     path.iter().any(|part| part == PACKS_FOLDER)
 }
 
-impl<'a> Aotriton<'a> {
-    pub fn find(survey: &'a Survey) -> Result<Option<Self>> {
-        let libraries = Vec::from_iter(survey.binaries.iter().filter(|it| is_aotriton(it)));
-        let Some(first) = libraries.first() else { return Ok(None) };
+impl<'a> Library<'a> {
+    fn read(binary: &'a Binary) -> Result<Self> {
         let mut gpus = BTreeSet::new();
-        for folder in fs::read_dir(first.real.with_file_name(PACKS_FOLDER)).into_iter().flatten() {
+        for folder in fs::read_dir(binary.real.with_file_name(PACKS_FOLDER)).into_iter().flatten() {
             for path in files_in(&folder?.path()).take(FILES_SAMPLED) {
                 let labels = CodeFile::read(&path)?.into_iter().flat_map(|file| file.labels);
                 gpus.extend(labels.flat_map(|labels| targets(&labels)).map(|target| target.processor));
             }
         }
-        Ok(Some(Self { libraries, gpus }))
+        Ok(Self { binary, gpus, version: version_of(binary)? })
     }
 
-    pub fn kernels_for(&self, cards: &[TargetId]) -> AttentionKernels {
-        let has_all = cards.iter().all(|card| self.gpus.contains(&card.processor));
-        if has_all { AttentionKernels::Aotriton } else { AttentionKernels::Waveport }
+    fn soname(&self) -> String {
+        self.binary.linking.soname.clone().unwrap_or_else(|| self.binary.name())
     }
 
-    /// For a diagnosis.
+    /// The library that takes its place, which looks for the runtime in `folder`.
+    fn front(&self, folder: &str) -> Result<Vec<u8>, Error> {
+        let refused = |reason: &str| Error::refused(reason).about(self.binary.path.display());
+        let version = self.version.as_ref().ok_or_else(|| refused("nothing in it tells its version"))?;
+        let front = waveport_aotriton::front(&self.soname(), version, folder);
+        front.ok_or_else(|| refused(&format!("waveport cannot stand in for AOTriton {version}")))
+    }
+}
+
+fn version_of(binary: &Binary) -> Result<Option<String>> {
+    let mut names = binary.linking.soname.clone().into_iter().chain([binary.name()]);
+    if let Some(version) = names.find_map(|name| Some(name.split_once(".so.")?.1.to_owned())) {
+        return Ok(Some(version));
+    }
+    let bytes = waveport_split::map(&binary.real)?;
+    Ok(memchr::memmem::find(&bytes, VERSION_MARK).map(|start| {
+        let rest = bytes[start + VERSION_MARK.len()..].iter().map(|&byte| char::from(byte));
+        format!("0.{}", String::from_iter(rest.take_while(|&it| it.is_ascii_digit() || it == '.').take(16)))
+    }))
+}
+
+impl<'a> Aotriton<'a> {
+    pub fn find(survey: &'a Survey) -> Result<Option<Self>> {
+        let has_suffix = |name: &String| name.starts_with("libaotriton") && project_name(name) != project_name(LIBRARY);
+        if let Some(name) = survey.binaries.iter().map(Binary::name).find(has_suffix) {
+            log::warn!(
+                "{name} is a renamed AOTriton, which is not ported: it serves only the GPUs that it was built for"
+            );
+        }
+        let libraries = survey.binaries.iter().filter(|it| is_aotriton(it)).map(Library::read);
+        let libraries = libraries.collect::<Result<Vec<_>>>()?;
+        if let Some(library) = libraries.iter().find(|it| it.gpus.is_empty()) {
+            let name = library.binary.name();
+            log::warn!(
+                "{name} has no images beside it; if another wheel holds them, give the environment that has both"
+            );
+        }
+        Ok((!libraries.is_empty()).then_some(Self { libraries }))
+    }
+
+    fn serves(&self, card: TargetId) -> bool {
+        self.libraries.iter().all(|library| library.gpus.contains(&card.processor))
+    }
+
+    fn check_replaceable(&self) -> Result<(), Error> {
+        self.libraries.iter().try_for_each(|library| library.front("").map(drop))
+    }
+
+    /// Packs that the user names are always used.
+    pub fn kernels_for(&self, cards: &[TargetId], options: &Options) -> Result<AttentionKernels, Error> {
+        if options.attention_packs.is_none() && cards.iter().all(|&card| self.serves(card)) {
+            return Ok(AttentionKernels::Aotriton);
+        }
+        match self.check_replaceable() {
+            Ok(()) => Ok(AttentionKernels::Waveport),
+            Err(_) if options.keep_going => Ok(AttentionKernels::None),
+            Err(error) => Err(error.with_help("`--keep-going` ports the rest, and leaves AOTriton as it is")),
+        }
+    }
+
+    /// For a diagnosis. It has no source, since nothing of AOTriton's is translated.
     pub fn row(&self, card: TargetId) -> Row {
-        let has_code = self.gpus.contains(&card.processor);
+        let lacking = self.libraries.iter().find(|library| !library.gpus.contains(&card.processor));
         Row {
-            library: self.libraries[0].name(),
+            library: lacking.unwrap_or(&self.libraries[0]).binary.name(),
             target: card.processor,
-            source: Some(if has_code { card } else { card.processor.attention_source().into() }),
-            route: Some(if has_code { Route::Native } else { Route::Translate }),
+            source: None,
+            route: if self.serves(card) {
+                Some(Route::Native)
+            } else {
+                self.check_replaceable().ok().map(|()| Route::Translate)
+            },
             counts: Default::default(),
             is_ported: false,
         }
     }
 
-    /// Such as `0.11.2`.
-    fn version(&self) -> Result<String> {
-        let names = self.libraries.iter().flat_map(|it| it.linking.soname.clone().into_iter().chain([it.name()]));
-        if let Some(version) = names.filter_map(|name| Some(name.split_once(".so.")?.1.to_owned())).next() {
-            return Ok(version);
-        }
-        let bytes = waveport_split::map(&self.libraries[0].real)?;
-        let start = memchr::memmem::find(&bytes, VERSION_MARK).context("nothing in it tells its version")?;
-        let rest = bytes[start + VERSION_MARK.len()..].iter().map(|&byte| char::from(byte));
-        Ok(format!("0.{}", String::from_iter(rest.take_while(|&it| it.is_ascii_digit() || it == '.').take(16))))
-    }
-
     /// Puts waveport's library and its runtime into the plan, without the packs.
     pub fn replace(&self, tree: &mut TreePlan, home: &Path, runtime: &Path) -> Result<()> {
-        let name = self.libraries[0].path.display();
-        let version = self.version().map_err(|error| Error::refused(format_args!("{name}: {error}")))?;
-        tree.members.retain(|place, _| !is_image(place));
+        let folders = BTreeSet::from_iter(self.libraries.iter().map(|it| it.binary.real.with_file_name(PACKS_FOLDER)));
+        let is_own_image =
+            |path: &Path| path.canonicalize().is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)));
+        let is_foreign = |member: &Member| matches!(member, Member::File(path) if !is_own_image(path));
+        tree.members.retain(|place, member| !is_image(place) || is_foreign(member));
         for library in &self.libraries {
-            let soname = library.linking.soname.clone().unwrap_or_else(|| library.name());
-            let is_own = |member: &Member| matches!(member, Member::File(path) if path.canonicalize().is_ok_and(|it| it == library.real));
+            let is_own = |member: &Member| matches!(member, Member::File(path) if path.canonicalize().is_ok_and(|it| it == library.binary.real));
             let named_so = tree.members.iter_mut().filter(|(place, _)| place.to_string_lossy().contains("aotriton"));
             for (place, member) in named_so.filter(|(_, member)| is_own(member)) {
-                let Some(front) = waveport_aotriton::front(&soname, &version, &from_origin(place, home)?) else {
-                    bail!(Error::refused(format_args!("{name}: waveport cannot stand in for AOTriton {version}")));
-                };
-                *member = Member::New(front);
+                *member = Member::New(library.front(&from_origin(place, home)?)?);
             }
         }
         tree.members.insert(home.join(RUNTIME), Member::File(runtime.into()));
@@ -128,7 +183,7 @@ impl<'a> Aotriton<'a> {
         let built = scratch.join(PACKS_FOLDER);
         if options.attention_packs.is_none() {
             let mut targets = Vec::from_iter(cards.iter().map(|card| card.processor.attention_source()));
-            for &gpu in &self.gpus {
+            for &gpu in self.libraries.iter().flat_map(|library| &library.gpus) {
                 let is_served = targets.iter().any(|&source| waveport_transcode::serves(source, gpu));
                 targets.extend((!is_served).then(|| gpu.attention_source()));
             }
@@ -138,7 +193,7 @@ impl<'a> Aotriton<'a> {
         let (folder, name) = (options.attention_packs.as_ref().unwrap_or(&built), |gpu| format!("flash_{gpu}.kpack"));
         let mut packs = Vec::new();
         for (gpu, path) in Processor::ALL.iter().map(|&gpu| (gpu, folder.join(name(gpu)))).filter(|it| it.1.exists()) {
-            packs.push((gpu, fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?));
+            packs.push((gpu, read_pack(&path, gpu).with_context(|| format!("cannot use {}", path.display()))?));
         }
         let sources = Vec::from_iter(packs.iter().map(|&(gpu, _)| TargetId::from(gpu)));
         for &card in cards.iter().filter(|card| sources.iter().all(|source| source.processor != card.processor)) {
@@ -150,6 +205,15 @@ impl<'a> Aotriton<'a> {
         }
         Ok(packs.into_iter().map(|(gpu, bytes)| (Path::new(PACKS_FOLDER).join(name(gpu)), bytes)).collect())
     }
+}
+
+fn read_pack(path: &Path, gpu: Processor) -> Result<Vec<u8>> {
+    let bytes = fs::read(path)?;
+    let pack = Pack::parse(&bytes[..])?;
+    let Index { library, target, kernels, .. } = &pack.index;
+    ensure!(library == "flash" && target == gpu.name(), "it holds `{library}` for {target}");
+    kernels.iter().flat_map(|kernel| &kernel.images).try_for_each(|image| pack.read(image).map(drop))?;
+    Ok(bytes)
 }
 
 fn translate(pack: &[u8], card: TargetId, options: &Options, workers: &Workers) -> Result<Vec<u8>> {

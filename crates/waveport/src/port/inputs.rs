@@ -90,7 +90,8 @@ impl Unit {
             let error = Error::failed(format_args!("{name}: a script does not show which libraries it loads"));
             bail!(error.with_help("port the folder or the virtual environment that holds it"));
         }
-        let has_code = survey.binaries.iter().any(|binary| binary.is_used && binary.has_code);
+        let has_code = survey.binaries.iter().any(|binary| binary.is_used && binary.has_code)
+            || survey.members.keys().any(|place| super::attention::is_image(place));
         if !survey.binaries.iter().any(|binary| binary.is_used && binary.is_hip()) {
             let error = match has_code {
                 true => Error::refused(format_args!("{name} has GPU code, but loads no HIP library")),

@@ -43,7 +43,7 @@ pub struct Options {
     pub hook: PathBuf,
     /// The path of `libwaveport_aot.so`, which the copy gets in place of an AOTriton that lacks a GPU.
     pub attention_runtime: Option<PathBuf>,
-    /// A folder with the packs of flash attention for it. Without one, they are built.
+    /// A folder with the packs of flash attention for it. Without one, they are built if AOTriton lacks a GPU.
     pub attention_packs: Option<PathBuf>,
     /// The sources to take, as in `WAVEPORT_SOURCE`. The copy remembers them.
     pub sources: String,
@@ -98,8 +98,9 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
         if needs.groups.is_empty() && aotriton.is_none() {
             return Err(Error::failed(format_args!("{}: no GPU code was found in it or in what it loads", unit.name)));
         }
-        report.attention.extend(aotriton.iter().map(|aotriton| aotriton.kernels_for(&cards)));
-        let replaced = aotriton.filter(|aotriton| aotriton.kernels_for(&cards) == AttentionKernels::Waveport);
+        let kernels = aotriton.as_ref().map(|aotriton| aotriton.kernels_for(&cards, options)).transpose()?;
+        report.attention.extend(kernels);
+        let replaced = aotriton.filter(|_| kernels == Some(AttentionKernels::Waveport));
         let changes = |binary: &_| needs.lacks_code(binary) || replaced.is_some() && attention::is_aotriton(binary);
         let tree = TreePlan::new(&unit.survey, &unit.home, !unit.is_wheel, changes);
         let mut tree = tree.with_context(|| unit.name.clone())?;
@@ -142,7 +143,7 @@ pub fn port(paths: &[PathBuf], options: &Options, workers: &Workers, progress: O
         }
         report.size += tree.size();
     }
-    if report.rows.iter().all(Row::has_code) && !report.attention.contains(&AttentionKernels::Waveport) {
+    if report.rows.iter().all(Row::has_code) && report.attention.iter().all(|&it| it == AttentionKernels::Aotriton) {
         log::warn!("all libraries have code for these GPUs, so the original runs on them too");
     }
     let Some(work) = work.filter(|_| options.keep_going || report.refusals.is_empty()) else { return Ok(report) };

@@ -71,6 +71,13 @@ fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
     let port = |words: &str| project.shell(&format!("waveport port demo-*.whl {words}"));
     assert!(port("--to gfx1100 --dry-run").ends_with(0).stdout.contains("AOTriton's own images serve"));
     project.shell("waveport doctor demo-*.whl --to gfx1030").ends_with(1);
+    project.shell("mkdir cut; head -c 1000 out/flash_gfx1100.kpack > cut/flash_gfx1100.kpack").ends_with(0);
+    port("--to gfx1100 --attention-packs cut -o refused")
+        .ends_with(1)
+        .says("cut/flash_gfx1100.kpack")
+        .says("cut short");
+    project.shell("mv cut/flash_gfx1100.kpack short; cp out/flash_gfx1100.kpack cut/flash_gfx942.kpack").ends_with(0);
+    port("--to gfx942 --attention-packs cut -o refused").ends_with(1).says("it holds `flash` for gfx1100");
     let sources = [Processor::GFX1030, Processor::GFX906, Processor::GFX1151].map(Processor::attention_source);
     assert_eq!(sources, [Processor::GFX1100, Processor::GFX90A, Processor::GFX1151]);
     port("--to gfx1030 --attention-packs in -o ported").ends_with(1).says("in has no flash_gfx*.kpack for gfx1030");
@@ -84,6 +91,34 @@ fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
         // A translation at a launch would fail.
         let alone = format!("WAVEPORT_ENGINE=llvm WAVEPORT_LLVM=/absent {}", check(gpu, "site/demo/client", "11"));
         let ran = project.shell(&format!("{alone} --cases everything")).ends_with(0);
+        assert!(ran.stdout.starts_with("1 of 1 cases match"));
+    }
+}
+
+/// A second release, which has no images.
+const ADD_RELEASE: &str =
+    r#"mkdir in/demo/other; cc -shared empty.c -Wl,-soname,libaotriton_v2.so.$V -o in/demo/other/libaotriton_v2.so.$V"#;
+
+#[test]
+fn each_aotriton_in_a_folder_is_judged_and_replaced_by_its_own_release() {
+    let project = Project::new();
+    project.build("--flash --targets gfx1100 -j 1 --only T=fp16,BLOCK_DMODEL=64");
+    project.shell("waveport aot sdk sdk --no-static").ends_with(0);
+    build_client(&project, "0.11.2", "client", "$ORIGIN/lib");
+    project.shell(MAKE_WHEEL).ends_with(0);
+
+    project.shell(&format!("V=0.9.2; {ADD_RELEASE}")).ends_with(0);
+    let doctor = project.shell("waveport doctor in --to gfx1100").ends_with(1).says("0.9.2 has no images beside it");
+    assert!(doctor.stdout.contains("libaotriton_v2.so.0.9.2 lacks code for gfx1100, and has none that can be ported"));
+    project.shell("waveport port in --to gfx1100 --dry-run").ends_with(3).says("cannot stand in for AOTriton 0.9.2");
+    let kept = project.shell("waveport port in --to gfx1100 --dry-run --keep-going").ends_with(0);
+    assert!(kept.stdout.contains("attention: none"));
+
+    project.shell(&format!("rm -r in/demo/other; V=0.13.0; {ADD_RELEASE}")).ends_with(0);
+    build_client(&project, "0.13.0", "in/demo/newer", "$ORIGIN/other");
+    project.shell("waveport port in --to gfx1100 --attention-packs out -o ported").ends_with(0);
+    for (client, release) in [("ported/demo/client", "11"), ("ported/demo/newer", "13")] {
+        let ran = project.shell(&check("gfx1100", client, &format!("{release} --cases packed"))).ends_with(0);
         assert!(ran.stdout.starts_with("1 of 1 cases match"));
     }
 }

@@ -91,11 +91,11 @@ fn tuning_on_a_virtual_gpu_estimates_the_cheapest_right_candidate_and_keeps_meas
 fn a_gpus_own_rows_lie_over_gfx1100s_and_causal_rows_have_cells_of_their_own() {
     let project = Project::new();
     project.sql(
-        "CREATE TABLE 'FLASH$attn_fwd' (gpu TEXT, 'inputs$CAUSAL_TYPE' INTEGER, 'inputs$Max_seqlen_q' INTEGER,
-           'inputs$USE_ALIBI' INTEGER, 'tuned_kernel$BLOCK_M' INTEGER);
-         INSERT INTO 'FLASH$attn_fwd' VALUES ('gfx1100_mod0', 0, 16, 0, 16), ('gfx1100_mod0', 3, 16, 0, 32),
-           ('gfx1100_mod0', 0, 64, 0, 16), ('gfx1100_mod0', 3, 64, 0, 16), ('gfx1101_mod0', 0, 64, 0, 32),
-           ('gfx1101_mod0', 0, 64, 1, 16)",
+        "CREATE TABLE 'FLASH$attn_fwd' (gpu TEXT, 'inputs$CAUSAL_TYPE' INTEGER, 'inputs$BIAS_TYPE' INTEGER,
+           'inputs$Max_seqlen_q' INTEGER, 'inputs$USE_ALIBI' INTEGER, 'tuned_kernel$BLOCK_M' INTEGER);
+         INSERT INTO 'FLASH$attn_fwd' VALUES ('gfx1100_mod0', 0, 1, 16, 0, 16), ('gfx1100_mod0', 0, 0, 16, 0, 32),
+           ('gfx1100_mod0', 3, 0, 16, 0, 32), ('gfx1100_mod0', 0, 1, 64, 0, 16), ('gfx1100_mod0', 3, 0, 64, 0, 16),
+           ('gfx1101_mod0', 0, 1, 64, 0, 32), ('gfx1101_mod0', 0, 1, 64, 1, 16)",
     );
     let build = "aot build --flash --targets gfx1101 --tuning tuned.sqlite3 --only T=fp16,BLOCK_DMODEL=64 -j 1 -o out";
     project
@@ -112,4 +112,24 @@ fn a_gpus_own_rows_lie_over_gfx1100s_and_causal_rows_have_cells_of_their_own() {
             kernel.interface.arguments.iter().map(|it| value(&it.name)).chain([Element::Fp16 as i64, 64, 1, 1, 1]);
         assert!(picked(kernel, &Vec::from_iter(values)).contains(&format!("BLOCK_M={expected}")), "{queries} {causal}");
     }
+}
+
+#[test]
+fn gfx1250_takes_gfx942s_rows_with_twice_the_warps_and_a_wrong_borrow_is_named() {
+    let project = Project::new();
+    project.sql(
+        "CREATE TABLE 'L$axpy' (gpu TEXT, 'inputs$n' INTEGER, 'compiler_options$num_warps' INTEGER);
+         INSERT INTO 'L$axpy' VALUES ('gfx942_mod0', 16, 1)",
+    );
+    project.build("axpy.toml --targets gfx942,gfx1250 --tuning tuned.sqlite3 -j 1");
+    for gpu in ["gfx942", "gfx1250"] {
+        let pack = project.pack(&format!("out/axpy_{gpu}.kpack"));
+        assert_eq!(
+            Vec::from_iter(pack.index.kernels[0].images.iter().map(|it| it.threads)).first(),
+            Some(&64),
+            "{gpu}"
+        );
+    }
+    project.replace("axpy.toml", "[[kernel]]", "[[kernel]]\nborrow = { ABSENT = 0 }");
+    project.shell("waveport aot build axpy.toml -o out").ends_with(1).says("axpy.toml").says("`ABSENT`");
 }

@@ -91,6 +91,11 @@ fn a_ported_library_works_under_dlopen_and_one_that_compiles_sees_the_real_gpu()
     port(&site, "libfft.so libprim.so --to gfx942 -o out");
     run(&site, "gfx942", "libraries out/lib/libfft.so out/lib/libprim.so")
         .prints("sees gfx942, compiles gfx942\nsees gfx1100, runs gfx1100\n");
+
+    // Under `run` the hook is in the global scope, and a HIP that Python opens is not.
+    let python = "import ctypes; ctypes.CDLL('out/lib/libprim.so').describe()";
+    Ran::of(&mut site.waveport(["run", "--virtual", "gfx942", "--", "python3", "-c", python]))
+        .prints("sees gfx1100, runs gfx1100\n");
 }
 
 #[test]

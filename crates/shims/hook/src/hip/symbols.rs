@@ -1,9 +1,14 @@
 //! Finds the real HIP and ROCr functions that this library's wrappers hide.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 
+use memmap2::Mmap;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSymbol};
 pub use waveport::sources::HIP;
 
 /// How the name of ROCr's file starts.
@@ -75,8 +80,26 @@ pub fn in_library(start: &str, name: &CStr) -> Option<*mut c_void> {
     paths.iter().filter(|path| is_named(path, start)).find_map(|path| {
         // SAFETY: a library that is already loaded.
         let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        (!library.is_null()).then(|| within(library, name))?
+        let address = (!library.is_null()).then(|| within(library, name))??;
+        let base = |address| library_of(address).map(|info| info.dli_fbase);
+        if base(address) != base(in_library as *const c_void) {
+            return Some(address);
+        }
+        // A ported HIP has this library as its auxiliary, which comes first. Only HIP's own symbols have versions.
+        let version = version_of(name, path)?;
+        // SAFETY: a valid handle and C strings.
+        Some(unsafe { libc::dlvsym(library, name.as_ptr(), version.as_ptr()) }).filter(|address| !address.is_null())
     })
+}
+
+/// The version under which a library's file defines a symbol.
+fn version_of(name: &CStr, path: &CStr) -> Option<CString> {
+    // SAFETY: the loader has mapped the same file.
+    let bytes = unsafe { Mmap::map(&File::open(OsStr::from_bytes(path.to_bytes())).ok()?) }.ok()?;
+    let elf = ElfFile64::<LittleEndian>::parse(&*bytes).ok()?;
+    let symbol = elf.dynamic_symbols().find(|it| it.is_definition() && it.name_bytes() == Ok(name.to_bytes()))?;
+    let versions = elf.elf_section_table().versions(LittleEndian, &*bytes).ok()??;
+    CString::new(versions.version(versions.version_index(LittleEndian, symbol.index())).ok()??.name()).ok()
 }
 
 /// The program or library that holds `address`.
