@@ -98,6 +98,20 @@ fn adds_carry_to_offset(function: &Function, user: &Node, value: Value) -> bool 
     adds_bit && user.ty == Type::B32 && function.split_offset(value).0 != value
 }
 
+/// LLVM 22 turns the comparison of a 64-bit sum with its addend into a carry, and then lets that carry also cover an
+/// addition in the addend's high dword.
+fn may_become_carry(user: &Node, operand: &Node) -> bool {
+    use Int::*;
+    let Some(Kind::Int(operation)) = user.kind() else { return false };
+    let compares = matches!(operation, Compare(_) | MinUnsigned | MinSigned | MaxUnsigned | MaxSigned)
+        || matches!(
+            operation,
+            SaturatingAddUnsigned | SaturatingAddSigned | SaturatingSubUnsigned | SaturatingSubSigned
+        );
+    let is_extension = matches!(operand.kind(), Some(Kind::Int(ZeroExtend | SignExtend)));
+    compares && operand.ty == Type::B64 && is_address_arithmetic(operand) && !is_extension
+}
+
 fn needs_seal(function: &Function, user: &Node, value: Value) -> bool {
     let node = &function[value];
     if adds_carry_to_offset(function, user, value) {
@@ -182,7 +196,9 @@ impl Emitter<'_> {
 
     /// An argument of the arithmetic operation `user`, in whatever type it was made.
     pub(super) fn argument(&mut self, user: &Node, value: Value) -> Operand {
-        self.original(user, value).cloned().unwrap_or_else(|| self.operand(value))
+        let operand = self.original(user, value).cloned().unwrap_or_else(|| self.operand(value));
+        // Only this use is sealed, since the value may also be an address.
+        if may_become_carry(user, &self.function[value]) { self.seal(&operand) } else { operand }
     }
 
     /// Seals what is no instruction's result, with a zero that no such result has.

@@ -86,6 +86,10 @@ const LONGS: &[&str] = &[
     "v_sub_co_u32 %W, %M, %w, %v; v_{subb_co,sub_co_ci}_u32 %W, %M, %w, %v, %m",
     "v_mad_{u64_u32,i64_i32} %Q, %M, %w, %w, %q; v_{lshlrev_b64,lshrrev_b64} %Q, {1,8,32,40}, %q",
     "v_cmp_{lt,eq,ne,ge}_{u64,i64} %M, %q, %q",
+    "v_{mul_u64,add_nc_u64,sub_nc_u64} v[4:5], v[2:3], v[6:7]; v_{add,sub}_nc_u64 v[6:7], v[4:5], {1,64,%q} {,clamp}; \
+     v_{cmp_lt_u64 %M,cmp_gt_u64 %M,min_u64 %Q}, v[6:7], v[4:5]; v_cndmask_b32 %W, v4, v7, %m",
+    "v_mad_u64_u32 v[4:5], %M, v2, v3, v[6:7]; v_mad_u64_u32 %Q, %M, {1,64,%w}, 32, v[4:5] {,clamp}; \
+     v_{addc_co,add_co_ci}_u32 %W, %M, 0, %v, %m",
     "v_mov_b32 %W, %w",
 ];
 

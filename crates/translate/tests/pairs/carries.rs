@@ -1,6 +1,8 @@
 //! Tests additions and subtractions that pass a carry from one dword to the next.
 
-use crate::support::{check, input, wave64};
+use waveport_target::Processor;
+
+use crate::support::{c_kernel, check, input, wave64};
 
 const TARGETS: &str = "gfx906 gfx950 gfx1100";
 
@@ -36,4 +38,23 @@ fn a_lane_that_sat_out_the_low_dword_gets_no_carry() {
         instructions,
         |t, a, b| if t < 40 { wide(a, t).wrapping_add(wide(b, a)) } else { wide(7, t.wrapping_add(a)) },
     );
+}
+
+#[test]
+fn the_carry_of_a_64_bit_sum_is_not_that_of_an_addition_within_the_product_before_it() {
+    let sums = [
+        "v_mad_co_u64_u32 v[6:7], vcc_lo, 64, 32, v[4:5]",
+        "v_add_nc_u64 v[6:7], v[4:5], 0x800\\nv_cmp_lt_u64 vcc_lo, v[6:7], v[4:5]",
+    ];
+    for sum in sums {
+        let body = format!(
+            r#"unsigned long a = in[t] | (unsigned long)~t << 32, b = t | (unsigned long)in[t] << 32;
+            __asm__("v_mul_u64 v[4:5], %1, %2\n{sum}\nv_add_co_ci_u32 %0, null, 0, v7, vcc_lo"
+                : "=v"(out[t]) : "v"(a), "v"(b) : "v4", "v5", "v6", "v7", "vcc");"#
+        );
+        check(&c_kernel(Processor::GFX1250, "", &body, &["-O2"]), TARGETS, |t| {
+            let (sum, carry) = wide(input(t), !t).wrapping_mul(wide(t, input(t))).overflowing_add(2048);
+            ((sum >> 32) as u32).wrapping_add(carry.into())
+        });
+    }
 }
