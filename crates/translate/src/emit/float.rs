@@ -1,9 +1,9 @@
 //! Emits float operations, in forms that LLVM cannot fold into something with other denormal or NaN behaviour.
 
-use waveport_lift::ir::{Float, Relations, Type, Value};
+use waveport_lift::ir::{Float, Int, Kind, Relations, Type, Value};
 
 use super::{Emitter, Operand, flag, int_type};
-use crate::ssa::{Node, Op};
+use crate::ssa::{Function, Node, Op};
 
 /// By the bits of [`Relations`].
 const PREDICATES: [&str; 16] =
@@ -45,12 +45,22 @@ fn is_denormal_or_nan(ty: Type, bits: u64) -> bool {
     magnitude != 0 && magnitude & infinity == 0 || magnitude > infinity
 }
 
+/// LLVM also folds an operation into both sides of a choice between constants, such as the flush of one. A choice that
+/// another instruction has made arrives sealed.
+fn is_constant(function: &Function, user: &Node, value: Value) -> bool {
+    let node = &function[value];
+    let is_own_choice = node.kind() == Some(Kind::Int(Int::Select)) && node.origin == user.origin;
+    function.constant(value).is_some()
+        || node.op == Op::Undefined
+        || is_own_choice && node.args[1..].iter().all(|&side| is_constant(function, user, side))
+}
+
 impl Emitter<'_> {
     /// The operands of a float operation. Constants that would let LLVM fold it away are hidden, since even a product
     /// with 1 flushes denormals and quiets NaNs, and LLVM's own arithmetic is not the hardware's approximation.
     pub(super) fn float_operands(&mut self, float: Float, node: &Node, args: &[Value]) -> Vec<Operand> {
         let function = self.function;
-        let is_constant = |arg: &Value| function.constant(*arg).is_some() || function[*arg].op == Op::Undefined;
+        let is_constant = |arg: &Value| is_constant(function, node, *arg);
         let operand = |(index, &arg): (usize, &Value)| {
             let ty = function[arg].ty;
             let invites_fold = function.constant(arg).is_some_and(|bits| match float {

@@ -218,3 +218,12 @@ fn a_uniform_16_bit_result_survives_being_joined_to_a_lanes_own_half() {
     let low = 32_i16.saturating_sub(input(0) as i16).cast_unsigned();
     check(&wave64(body), TARGETS, |t| input(t) & 0xffff_0000 | u32::from(low));
 }
+
+#[test]
+fn a_denormal_is_flushed_beside_a_product_of_constants() {
+    for product in ["-2.0, 0", "0, -2.0"] {
+        let body = format!("v_bcnt_u32_b32 v4, v3, 0\nv_mad_f16 v2, {product}, v4");
+        let code = wave64_on(Processor::GFX906, &body, AsmKernel { denormals: [0, 0], ..AsmKernel::default() });
+        check(&code, "gfx1151 gfx1030", |_| 0);
+    }
+}
