@@ -75,7 +75,8 @@ def main() -> None:
     parser.add_argument("--nested", action="store_true", help="also make the two calls of nested tensors")
     args = parser.parse_args()
 
-    command, errors = [args.client.absolute(), args.interface], []
+    command = [args.client.absolute(), args.interface]
+    errors: list[float] = []
     if args.refusal:
         # The others are a layout of `L`, packed queries with dense keys, and a flag that 0.14 reserves.
         mistakes = [{"causal_type": 9}, *({"varlen_bits": bits} for bits in [0x10000, 0x0B] if args.release >= 14)]
