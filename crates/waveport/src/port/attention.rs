@@ -59,18 +59,22 @@ pub fn is_image(path: &Path) -> bool {
     path.iter().any(|part| part == PACKS_FOLDER)
 }
 
-impl<'a> Library<'a> {
-    fn read(binary: &'a Binary) -> Result<Self> {
-        let mut gpus = BTreeSet::new();
-        for folder in fs::read_dir(binary.real.with_file_name(PACKS_FOLDER)).into_iter().flatten() {
-            for path in files_in(&folder?.path()).take(FILES_SAMPLED) {
-                let labels = CodeFile::read(&path)?.into_iter().flat_map(|file| file.labels);
-                gpus.extend(labels.flat_map(|labels| targets(&labels)).map(|target| target.processor));
-            }
-        }
-        Ok(Self { binary, gpus, version: version_of(binary)? })
-    }
+fn images_folder(binary: &Binary) -> PathBuf {
+    binary.real.with_file_name(PACKS_FOLDER)
+}
 
+fn gpus_with_images(images: &Path) -> Result<BTreeSet<Processor>> {
+    let mut gpus = BTreeSet::new();
+    for folder in fs::read_dir(images).into_iter().flatten() {
+        for path in files_in(&folder?.path()).take(FILES_SAMPLED) {
+            let labels = CodeFile::read(&path)?.into_iter().flat_map(|file| file.labels);
+            gpus.extend(labels.flat_map(|labels| targets(&labels)).map(|target| target.processor));
+        }
+    }
+    Ok(gpus)
+}
+
+impl Library<'_> {
     fn soname(&self) -> String {
         self.binary.linking.soname.clone().unwrap_or_else(|| self.binary.name())
     }
@@ -104,8 +108,16 @@ impl<'a> Aotriton<'a> {
                 "{name} is a renamed AOTriton, which is not ported: it serves only the GPUs that it was built for"
             );
         }
-        let libraries = survey.binaries.iter().filter(|it| is_aotriton(it)).map(Library::read);
-        let libraries = libraries.collect::<Result<Vec<_>>>()?;
+        let mut libraries = Vec::<Library<'a>>::new();
+        for binary in survey.binaries.iter().filter(|it| is_aotriton(it)) {
+            // A library's names share one folder of images, which are slow to expand.
+            let images = images_folder(binary);
+            let gpus = match libraries.iter().find(|it| images_folder(it.binary) == images) {
+                Some(sibling) => sibling.gpus.clone(),
+                None => gpus_with_images(&images)?,
+            };
+            libraries.push(Library { binary, gpus, version: version_of(binary)? });
+        }
         if let Some(library) = libraries.iter().find(|it| it.gpus.is_empty()) {
             let name = library.binary.name();
             log::warn!(
@@ -154,7 +166,7 @@ impl<'a> Aotriton<'a> {
 
     /// Puts waveport's library and its runtime into the plan, without the packs.
     pub fn replace(&self, tree: &mut TreePlan, home: &Path, runtime: &Path) -> Result<()> {
-        let folders = BTreeSet::from_iter(self.libraries.iter().map(|it| it.binary.real.with_file_name(PACKS_FOLDER)));
+        let folders = BTreeSet::from_iter(self.libraries.iter().map(|it| images_folder(it.binary)));
         let is_own_image =
             |path: &Path| path.canonicalize().is_ok_and(|path| folders.iter().any(|it| path.starts_with(it)));
         let is_foreign = |member: &Member| matches!(member, Member::File(path) if !is_own_image(path));

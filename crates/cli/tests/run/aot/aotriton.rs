@@ -60,14 +60,19 @@ const MAKE_WHEEL: &str = r#"mkdir -p in/demo/lib/aotriton.images/amd-gfx11xx in/
     printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-linux_x86_64\n' > demo-1.dist-info/WHEEL
     touch demo-1.dist-info/RECORD; python3 -m zipfile -c ../demo-1-py3-none-linux_x86_64.whl *"#;
 
-#[test]
-fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
+/// The wheel's files are also in `in`, and the packs for gfx1100 in `out`.
+fn with_wheel() -> Project {
     let project = Project::new();
     project.build("--flash --targets gfx1100 -j 1 --only T=fp16,BLOCK_DMODEL=64");
     project.shell("waveport aot sdk sdk --no-static").ends_with(0);
     build_client(&project, "0.11.2", "client", "$ORIGIN/lib");
     project.shell(MAKE_WHEEL).ends_with(0);
+    project
+}
 
+#[test]
+fn a_ported_wheel_has_attention_on_a_gpu_that_its_aotriton_lacks() {
+    let project = with_wheel();
     let port = |words: &str| project.shell(&format!("waveport port demo-*.whl {words}"));
     assert!(port("--to gfx1100 --dry-run").ends_with(0).stdout.contains("AOTriton's own images serve"));
     project.shell("waveport doctor demo-*.whl --to gfx1030").ends_with(1);
@@ -101,12 +106,7 @@ const ADD_RELEASE: &str =
 
 #[test]
 fn each_aotriton_in_a_folder_is_judged_and_replaced_by_its_own_release() {
-    let project = Project::new();
-    project.build("--flash --targets gfx1100 -j 1 --only T=fp16,BLOCK_DMODEL=64");
-    project.shell("waveport aot sdk sdk --no-static").ends_with(0);
-    build_client(&project, "0.11.2", "client", "$ORIGIN/lib");
-    project.shell(MAKE_WHEEL).ends_with(0);
-
+    let project = with_wheel();
     project.shell(&format!("V=0.9.2; {ADD_RELEASE}")).ends_with(0);
     let doctor = project.shell("waveport doctor in --to gfx1100").ends_with(1).says("0.9.2 has no images beside it");
     assert!(doctor.stdout.contains("libaotriton_v2.so.0.9.2 lacks code for gfx1100, and has none that can be ported"));

@@ -85,7 +85,8 @@ pub fn backward(library: &Library, params: &Params, kept: LogSums, stream: Handl
     if params.d_bias.is_present() && !params.bias.is_present() {
         return Err(invalid("`DB` is given, but `B` is not"));
     }
-    // Under a large mask `L` must be exact, which a change of base and back is not. So it is computed again.
+    // Under a large mask `L` must be exact, which a change of base and back is not. So it is computed again, as
+    // it is where the caller had no room for it.
     let repeats_forward = kept.is_base_2 && params.bias.is_present() || kept.layout == LogSumsLayout::Lost;
     let params = &Params {
         out: staging.operand(&given, params.out, out_shape, Use::Read)?,
